@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Shared by the project's scripts.
+
+# Exit status of a tool that failed, as distinct from the command it ran.
+readonly TOOL_FAILED=125
+
+progress() {
+	printf 'rpmu: %s\n' "$*" >&2
+}
+
+die() {
+	progress "$*"
+	exit "$TOOL_FAILED"
+}
+
+cache_dir() {
+	realpath -m "${RPMU_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rpmu}"
+}
+
+# kernel_release HEADERS
+kernel_release() {
+	cut -d'"' -f2 "$1/include/generated/utsrelease.h" 2>/dev/null || echo unknown
+}
+
+# metadata_tree HEADERS: where tools/rust-metadata puts its build tree.
+metadata_tree() {
+	echo "$(cache_dir)/kbuild/$(kernel_release "$1")"
+}
+
+# digest: a short name for standard input.
+digest() {
+	sha256sum | cut -c1-12
+}
+
+# lock FILE: holds FILE on descriptor 9 until that is closed.
+lock() {
+	exec 9>"$1"
+	flock -n 9 && return
+	progress "waiting for another build to finish"
+	flock 9
+}
+
+# quietly LOG COMMAND...: shows COMMAND's output only if it fails.
+quietly() {
+	local log=$1
+	shift
+	"$@" >"$log" 2>&1 && return
+	tail -n 150 "$log" >&2
+	die "failed: $*"
+}
