@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The plugin's `name=value` arguments. `Documentation/model.rst` describes them.
+
+use crate::{
+    amd::{Amd, Replay},
+    intel::Intel,
+    parts::{Part, PARTS},
+    pmu::Pmu,
+};
+
+pub struct Options {
+    part: Part,
+    ibs_replay: Option<Replay>,
+    ibs_late_nmi: bool,
+}
+
+fn hex(value: &str) -> Result<u32, String> {
+    u32::from_str_radix(value.trim_start_matches("0x"), 16)
+        .map_err(|_| format!("{value} is not hexadecimal"))
+}
+
+fn switch(value: &str) -> Result<bool, String> {
+    match value {
+        "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err(format!("{value} is neither on nor off")),
+    }
+}
+
+impl Options {
+    /// `cpu=NAME` comes first.
+    pub fn parse(mut args: impl Iterator<Item = impl AsRef<str>>) -> Result<Self, String> {
+        let first = args.next();
+        let name = first
+            .as_ref()
+            .and_then(|arg| arg.as_ref().strip_prefix("cpu="));
+        let &(_, part) = PARTS
+            .iter()
+            .find(|(known, _)| Some(*known) == name)
+            .ok_or("the first option must be cpu=NAME, with a name that the model knows")?;
+        let mut options = Self {
+            part,
+            ibs_replay: None,
+            ibs_late_nmi: false,
+        };
+        for arg in args {
+            let (name, value) = arg.as_ref().split_once('=').unwrap_or((arg.as_ref(), ""));
+            options
+                .set(name, value)
+                .map_err(|why| format!("{name}: {why}"))?;
+        }
+        Ok(options)
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        match (name, &mut self.part) {
+            ("signature", Part::Amd(part)) => part.signature = hex(value)?,
+            ("signature", Part::Intel(part)) => part.signature = hex(value)?,
+            ("ibs-caps", Part::Amd(part)) => part.ibs_caps = hex(value)?,
+            ("ibs-flag", Part::Amd(part)) => part.ibs_flag = switch(value)?,
+            ("ibs-late-nmi", Part::Amd(_)) => self.ibs_late_nmi = switch(value)?,
+            ("ibs-replay", Part::Amd(_)) => self.ibs_replay = Some(Replay::load(value)?),
+            _ => return Err("this CPU has no such option".into()),
+        }
+        Ok(())
+    }
+
+    pub fn build(&'static self, cpu: u32) -> Box<dyn Pmu> {
+        match self.part {
+            Part::Amd(part) => Box::new(Amd::new(
+                part,
+                cpu.into(),
+                self.ibs_replay.as_ref(),
+                self.ibs_late_nmi,
+            )),
+            Part::Intel(part) => Box::new(Intel::new(part)),
+        }
+    }
+}

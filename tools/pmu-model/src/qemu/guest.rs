@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state of the vCPU whose callback is running.
+
+use super::sys;
+use std::{ffi::CStr, slice, sync::OnceLock};
+
+#[derive(Clone, Copy)]
+pub enum Register {
+    Rax,
+    Rbx,
+    Rcx,
+    Rdx,
+    Rsp,
+    Rip,
+    Flags,
+    Cs,
+}
+
+const NAMES: [&CStr; 8] = [
+    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs",
+];
+
+/// QEMU's handles are small integers, the same on every vCPU.
+static HANDLES: OnceLock<[usize; 8]> = OnceLock::new();
+
+/// Invariant: used only within a callback on a vCPU's thread.
+pub struct Guest {
+    buffer: *mut sys::Array<u8>,
+    handles: [usize; 8],
+}
+
+impl Guest {
+    /// # Safety
+    ///
+    /// The caller is a callback on a vCPU's thread, and only such callbacks use the result.
+    pub(super) unsafe fn new() -> Self {
+        let handles = *HANDLES.get_or_init(|| {
+            // SAFETY: On a vCPU's thread QEMU returns a valid array, which we never free.
+            let all = unsafe {
+                let array = &*sys::qemu_plugin_get_registers();
+                slice::from_raw_parts(array.data, array.len as usize)
+            };
+            NAMES.map(|name| {
+                // SAFETY: Register names are C strings that live as long as QEMU.
+                let found = all
+                    .iter()
+                    .find(|r| unsafe { CStr::from_ptr(r.name) } == name);
+                found.expect("the guest is x86-64").handle as usize
+            })
+        });
+        // SAFETY: No preconditions.
+        let buffer = unsafe { sys::g_byte_array_new() };
+        Self { buffer, handles }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        // SAFETY: The array is ours, and every caller has just filled it.
+        unsafe { slice::from_raw_parts((*self.buffer).data, (*self.buffer).len as usize) }
+    }
+
+    fn fill(&mut self, bytes: &[u8]) {
+        // SAFETY: The array is ours, and is resized to hold `bytes` before the copy.
+        unsafe {
+            sys::g_byte_array_set_size(self.buffer, bytes.len() as u32);
+            (*self.buffer).data.copy_from(bytes.as_ptr(), bytes.len());
+        }
+    }
+
+    pub fn get(&mut self, register: Register) -> u64 {
+        let handle = self.handles[register as usize] as sys::Handle;
+        // SAFETY: The type's invariant; the array is ours, and QEMU appends to it.
+        let done = unsafe {
+            (*self.buffer).len = 0;
+            sys::qemu_plugin_read_register(handle, self.buffer)
+        };
+        assert!(done, "this callback may not read registers");
+        match *self.bytes() {
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            _ => u64::from_le_bytes(self.bytes().try_into().expect("a 64-bit register")),
+        }
+    }
+
+    pub fn set(&mut self, register: Register, value: u64) {
+        let handle = self.handles[register as usize] as sys::Handle;
+        self.fill(&value.to_le_bytes());
+        // SAFETY: The type's invariant; the array is ours.
+        let done = unsafe { sys::qemu_plugin_write_register(handle, self.buffer) };
+        assert!(done, "this callback may not write registers");
+    }
+
+    /// Reads words of virtual memory, if they are mapped.
+    pub fn peek<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
+        // SAFETY: The type's invariant; QEMU resizes the array.
+        let mapped = unsafe { sys::qemu_plugin_read_memory_vaddr(address, self.buffer, N * 8) };
+        let word = |i: usize| u64::from_le_bytes(self.bytes()[i * 8..][..8].try_into().unwrap());
+        mapped.then(|| std::array::from_fn(word))
+    }
+
+    pub fn translate(&mut self, address: u64) -> Option<u64> {
+        let mut physical = 0;
+        // SAFETY: The type's invariant; `physical` is valid for writing.
+        let mapped = unsafe { sys::qemu_plugin_translate_vaddr(address, &mut physical) };
+        mapped.then_some(physical & !0xfff | address & 0xfff)
+    }
+
+    /// Sends an NMI as a device would. It arrives at the end of the current block.
+    pub fn send_nmi(&mut self, apic_id: u32) {
+        const MSI_ADDRESS: u64 = 0xfee0_0000;
+        const MSI_NMI: u32 = 0x400;
+
+        self.fill(&MSI_NMI.to_le_bytes());
+        let address = MSI_ADDRESS | u64::from(apic_id) << 12;
+        // SAFETY: The type's invariant; the array is ours.
+        let status = unsafe { sys::qemu_plugin_write_memory_hwaddr(address, self.buffer) };
+        assert_eq!(status, 0, "the APIC refused an NMI");
+    }
+}

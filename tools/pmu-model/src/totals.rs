@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Totals over all CPUs, which the guest reads through CPUID.
+//!
+//! Subleaf `n` of [`LEAF`] returns total `n` in EDX:EAX, and "PMUm" in EBX.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub const LEAF: u32 = 0x4fff_0000;
+
+#[derive(Clone, Copy)]
+pub enum Total {
+    Nmis,
+    InstructionsInNmi,
+    RegisterAccessesInNmi,
+    LbrWipes,
+    /// IBS op was started with a period too short for real hardware.
+    ShortIbsPeriods,
+}
+
+static TOTALS: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
+
+impl Total {
+    pub fn add(self, amount: u64) {
+        TOTALS[self as usize].fetch_add(amount, Relaxed);
+    }
+}
+
+pub fn cpuid(subleaf: u32) -> [u32; 4] {
+    let total = TOTALS
+        .get(subleaf as usize)
+        .map_or(0, |total| total.load(Relaxed));
+    [
+        total as u32,
+        u32::from_le_bytes(*b"PMUm"),
+        0,
+        (total >> 32) as u32,
+    ]
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The guest's view of the model's totals; see src/totals.rs. */
+#ifndef PMU_MODEL_TOTALS_H
+#define PMU_MODEL_TOTALS_H
+
+#include <cpuid.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <string.h>
+
+#define MODEL_LEAF 0x4fff0000
+
+enum model_total {
+	TOTAL_NMIS,
+	TOTAL_INSTRUCTIONS_IN_NMI,
+	TOTAL_REGISTER_ACCESSES_IN_NMI,
+	TOTAL_LBR_WIPES,
+	TOTAL_SHORT_IBS_PERIODS,
+};
+
+static inline bool on_model(void)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	__cpuid_count(MODEL_LEAF, 0, eax, ebx, ecx, edx);
+	return !memcmp(&ebx, "PMUm", sizeof(ebx));
+}
+
+static inline __u64 model_total(enum model_total total)
+{
+	unsigned int eax, ebx, ecx, edx;
+
+	if (!on_model())
+		return 0;
+	__cpuid_count(MODEL_LEAF, total, eax, ebx, ecx, edx);
+	return (__u64)edx << 32 | eax;
+}
+
+#endif
