@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What this processor's core PMU can do.
+
+use super::{
+    counters::{self, Core},
+    lbr::{self, Lbr},
+    models::{self, Model},
+};
+use crate::{
+    abi::branch,
+    bits::{bit, Field},
+    cpu::{Cpuid, Signature},
+    msr::{set, Access, Msr},
+    period::Limits,
+    placement::Slots,
+};
+
+set! {
+    /// The read-only register that continues CPUID.
+    Capabilities: Capabilities
+}
+
+/// CPUID's description of the architectural LBR.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LbrCaps {
+    /// The number of entries.
+    pub depth: u32,
+    /// The general counters that can log, as a bitmap.
+    pub logging: u32,
+    /// Whether it filters by privilege and by type, and records the type.
+    pub filters: bool,
+}
+
+impl LbrCaps {
+    fn read(cpu: &impl Cpuid) -> Option<Self> {
+        if cpu.leaf(7, 0).edx & 1 << 19 == 0 {
+            return None;
+        }
+        let leaf = cpu.leaf(0x1c, 0);
+        // Bit n offers a depth of 8 (n + 1).
+        let depths = leaf.eax & ((1 << (branch::DEPTH / 8)) - 1);
+        Some(Self {
+            depth: depths.checked_ilog2()?.wrapping_add(1).wrapping_mul(8),
+            logging: leaf.ecx >> 16 & 0xf,
+            filters: leaf.ebx & 0b11 == 0b11 && leaf.ecx & 0b100 != 0,
+        })
+    }
+}
+
+/// What CPUID says, whether or not we can drive it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Enumeration {
+    /// Of architectural performance monitoring; zero if there is none.
+    pub version: u32,
+    /// The general counters, as a bitmap.
+    pub general: u32,
+    /// The fixed counters, as a bitmap.
+    pub fixed: u32,
+    /// The bits in a counter.
+    pub width: u32,
+    /// The architectural events that are absent, as a bitmap.
+    pub absent_events: u32,
+    /// Whether [`Capabilities`] exists.
+    pub has_capabilities: bool,
+    /// Whether it can run virtual machines.
+    pub has_vmx: bool,
+    /// The architectural LBR.
+    pub lbr: Option<LbrCaps>,
+}
+
+fn first_bits(count: u32) -> u32 {
+    bit(count.min(16)).wrapping_sub(1) as u32
+}
+
+impl Enumeration {
+    /// Reads the leaves of the current CPU.
+    pub fn read(cpu: &impl Cpuid) -> Self {
+        let leaf = cpu.leaf(0xa, 0);
+        let [version, general, width, known_events] = leaf.eax.to_le_bytes().map(u32::from);
+        let mut general = first_bits(general);
+        let mut fixed = match version {
+            0 | 1 => 0,
+            2..=4 => first_bits(leaf.edx & 0x1f),
+            _ => first_bits(leaf.edx & 0x1f) | leaf.ecx,
+        };
+        if cpu.leaf(7, 1).eax & 1 << 8 != 0 && cpu.leaf(0x23, 0).eax & 0b10 != 0 {
+            let counters = cpu.leaf(0x23, 1);
+            (general, fixed) = (counters.eax, counters.ebx);
+        }
+        Self {
+            version,
+            general: general & 0xffff,
+            fixed: fixed & 0xffff,
+            width: if fixed == 0 {
+                width
+            } else {
+                width.min(leaf.edx >> 5 & 0xff)
+            },
+            absent_events: leaf.ebx | !first_bits(known_events),
+            has_capabilities: cpu.leaf(1, 0).ecx & 1 << 15 != 0,
+            has_vmx: cpu.leaf(1, 0).ecx & 1 << 5 != 0,
+            lbr: LbrCaps::read(cpu),
+        }
+    }
+}
+
+/// Why we do not drive this processor's PMU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unusable {
+    /// CPUID shows none, or one that makes no sense.
+    Absent,
+    /// It has no architectural LBR.
+    NoLbr,
+    /// We do not know this model's constraints.
+    UnknownModel(Signature),
+}
+
+/// The result of probing.
+#[derive(Clone, Copy)]
+pub struct Intel {
+    pub(super) model: &'static Model,
+    pub(super) cpuid: Enumeration,
+    /// The counters that we may use.
+    pub(super) slots: Slots,
+    /// Whether general counters take writes of more than 32 bits.
+    pub(super) wide_writes: bool,
+    /// The LBR, if it works.
+    pub lbr: Option<LbrCaps>,
+}
+
+impl Intel {
+    /// Describes the PMU from CPUID. [`Intel::examine`] completes the description.
+    pub fn probe(cpu: &impl Cpuid) -> Result<Self, Unusable> {
+        let cpuid = Enumeration::read(cpu);
+        if cpuid.version < 2 || cpuid.general == 0 || !(32..=48).contains(&cpuid.width) {
+            return Err(Unusable::Absent);
+        }
+        let lbr = cpuid.lbr.filter(|lbr| lbr.filters).ok_or(Unusable::NoLbr)?;
+        let signature = cpu.signature();
+        Ok(Self {
+            model: models::find(signature).ok_or(Unusable::UnknownModel(signature))?,
+            cpuid,
+            slots: counters::slots(cpuid.general, cpuid.fixed),
+            wide_writes: false,
+            lbr: Some(lbr),
+        })
+    }
+
+    /// Asks the registers what CPUID does not say. Nobody may be using the PMU.
+    pub fn examine(
+        &mut self,
+        capabilities: &impl Access<Capabilities>,
+        core: &impl Access<Core>,
+        lbr: &impl Access<Lbr>,
+    ) {
+        let capabilities = capabilities.try_read(&Msr::new(0x345)).unwrap_or(0);
+        self.wide_writes = Field::new(13, 13).get(capabilities) != 0;
+        self.slots = counters::idle(core, self.slots);
+        // A hypervisor may pass the leaf through without the registers.
+        self.lbr = self.lbr.filter(|caps| lbr::responds(lbr, caps));
+    }
+
+    /// Whether [`Intel::examine`] found a counter to use.
+    pub fn has_counters(&self) -> bool {
+        self.slots.0 != 0
+    }
+
+    /// The name of the core, as perf expects it.
+    pub fn name(&self) -> &'static str {
+        self.model.name
+    }
+
+    /// The periods that a counter can count: its top bit must be set for it to overflow in time.
+    pub fn limits(&self) -> Limits {
+        let width = if self.wide_writes {
+            self.cpuid.width
+        } else {
+            32
+        };
+        Limits {
+            min: 2,
+            max: bit(width.wrapping_sub(1)).wrapping_sub(1),
+            step: 1,
+        }
+    }
+}

@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The general and fixed counters, and their global controls.
+//!
+//! Slots 0 to 15 are the general counters, and slots 16 to 31 the fixed ones.
+
+use super::{Config, Intel};
+use crate::{
+    bits::{bit, when},
+    msr::{set, Access, Msr, Pmc},
+    placement::{Slot, Slots},
+};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Release, SeqCst},
+};
+
+set! {
+    /// The counters and all that controls them.
+    Core: GeneralCounters, FixedCounters, GlobalControl, Pebs
+}
+
+const FIXED_CONTROL: Msr<Core> = Msr::new(0x38d);
+const GLOBAL_STATUS: Msr<Core> = Msr::new(0x38e);
+const GLOBAL_CONTROL: Msr<Core> = Msr::new(0x38f);
+const GLOBAL_STATUS_RESET: Msr<Core> = Msr::new(0x390);
+
+/// Bits of a general counter's select register.
+pub(super) mod select {
+    use crate::bits::{bit, Field};
+
+    pub(crate) const CODE: u64 = Field::new(15, 0).mask;
+    pub(crate) const USER: u64 = bit(16);
+    pub(crate) const KERNEL: u64 = bit(17);
+    const EDGE: u64 = bit(18);
+    pub(crate) const INTERRUPT: u64 = bit(20);
+    pub(crate) const ANY_THREAD: u64 = bit(21);
+    pub(crate) const ENABLE: u64 = bit(22);
+    const INVERT: u64 = bit(23);
+    const COUNTER_MASK: u64 = Field::new(31, 24).mask;
+    pub(crate) const LOG: u64 = bit(35);
+    /// What `config` may set.
+    pub(crate) const USER_BITS: u64 = CODE | EDGE | INVERT | COUNTER_MASK;
+}
+
+/// The slots of the counters in two bitmaps.
+#[inline]
+pub(super) fn slots(general: u32, fixed: u32) -> Slots {
+    Slots(general & 0xffff | fixed << 16)
+}
+
+/// The slots' bits in the global registers.
+#[inline]
+fn global_bits(slots: Slots) -> u64 {
+    u64::from(slots.0 & 0xffff) | u64::from(slots.0 >> 16) << 32
+}
+
+enum Counter {
+    General(u32),
+    Fixed(u32),
+}
+
+impl Counter {
+    #[inline]
+    fn of(slot: Slot) -> Self {
+        match slot.index() as u32 {
+            number @ 0..16 => Self::General(number),
+            number => Self::Fixed(number & 0xf),
+        }
+    }
+
+    #[inline]
+    fn count(&self, intel: &Intel) -> Msr<Core> {
+        Msr::new(match *self {
+            Self::General(number) if intel.wide_writes => (number & 7).wrapping_add(0x4c1),
+            Self::General(number) => (number & 7).wrapping_add(0xc1),
+            Self::Fixed(number) => number.wrapping_add(0x309),
+        })
+    }
+}
+
+/// Only the first eight counters have such an address; beyond them lie unrelated registers.
+#[inline]
+fn select_register(number: u32) -> Msr<Core> {
+    Msr::new((number & 7).wrapping_add(0x186))
+}
+
+/// A fixed counter's four bits of its control register.
+#[inline]
+fn fixed_field(number: u32, bits: u64) -> u64 {
+    bits.wrapping_shl(number << 2)
+}
+
+/// Those of `slots` whose counters answer, and are not being used by firmware.
+pub(super) fn idle(registers: &impl Access<Core>, slots: Slots) -> Slots {
+    let is_idle = |&slot: &Slot| match Counter::of(slot) {
+        Counter::General(8..) => false,
+        Counter::General(number) => registers
+            .try_read(&select_register(number))
+            .is_some_and(|value| value & select::ENABLE == 0),
+        Counter::Fixed(number) => registers
+            .try_read(&FIXED_CONTROL)
+            .is_some_and(|value| value & fixed_field(number, 0b11) == 0),
+    };
+    Slots(
+        slots
+            .filter(is_idle)
+            .fold(0, |all, slot| all | Slots::only(slot).0),
+    )
+}
+
+/// The overflows and freezes that await an acknowledgement.
+#[derive(Clone, Copy)]
+pub struct Status(u64);
+
+impl Status {
+    /// The counters that overflowed.
+    #[inline]
+    pub fn overflowed(self) -> Slots {
+        slots(self.0 as u32, (self.0 >> 32) as u32)
+    }
+}
+
+/// One CPU's counters, with copies of the registers that they share. NMIs use it too.
+#[derive(Default)]
+pub struct Counters {
+    fixed_control: AtomicU64,
+    /// The global control that an NMI handler must leave behind.
+    global_control: AtomicU64,
+    /// The global control as we found it.
+    found: AtomicU64,
+}
+
+impl Counters {
+    /// Takes charge before the CPU's first event, leaving our counters disabled.
+    pub fn acquire(&self, registers: &impl Access<Core>, intel: &Intel) {
+        self.found.store(registers.read(&GLOBAL_CONTROL), Release);
+        let ours = intel.slots.filter_map(|slot| match Counter::of(slot) {
+            Counter::Fixed(number) => Some(fixed_field(number, 0xf)),
+            Counter::General(_) => None,
+        });
+        let others = registers.read(&FIXED_CONTROL) & !ours.fold(0, |all, field| all | field);
+        self.fixed_control.store(others, Release);
+        self.enable(registers, intel, Slots(0));
+        // An overflow that came with no event left to serve it would keep the LBR frozen.
+        self.acknowledge(registers, Status(registers.read(&GLOBAL_STATUS)));
+    }
+
+    /// Undoes [`Counters::acquire`] after the CPU's last event.
+    pub fn release(&self, registers: &impl Access<Core>) {
+        self.global_control.store(self.found.load(Acquire), Release);
+        self.resume(registers);
+    }
+
+    /// Lets exactly `slots` count, of the counters that are ours.
+    #[inline]
+    pub fn enable(&self, registers: &impl Access<Core>, intel: &Intel, slots: Slots) {
+        let others = self.found.load(Acquire) & !global_bits(intel.slots);
+        self.global_control
+            .store(others | global_bits(slots), Release);
+        self.resume(registers);
+    }
+
+    /// Holds every counter for an interrupt handler, which must call [`Counters::resume`].
+    #[inline]
+    pub fn pause(&self, registers: &impl Access<Core>) -> Status {
+        registers.write(&GLOBAL_CONTROL, 0);
+        Status(registers.read(&GLOBAL_STATUS))
+    }
+
+    /// Clears `status`, which thaws the LBR.
+    #[inline]
+    pub fn acknowledge(&self, registers: &impl Access<Core>, status: Status) {
+        if status.0 != 0 {
+            registers.write(&GLOBAL_STATUS_RESET, status.0);
+        }
+    }
+
+    /// Undoes [`Counters::pause`].
+    #[inline]
+    pub fn resume(&self, registers: &impl Access<Core>) {
+        registers.write(&GLOBAL_CONTROL, self.global_control.load(Acquire));
+    }
+
+    /// Makes a counter overflow after `piece` more events.
+    #[inline]
+    pub fn load(&self, registers: &impl Access<Core>, intel: &Intel, slot: Slot, piece: u64) {
+        registers.write(
+            &Counter::of(slot).count(intel),
+            piece.wrapping_neg() & intel.count_mask(),
+        );
+    }
+
+    /// The events since [`Counters::load`].
+    #[inline]
+    pub fn elapsed(
+        &self,
+        registers: &impl Access<Core>,
+        intel: &Intel,
+        slot: Slot,
+        piece: u64,
+    ) -> u64 {
+        let index = match Counter::of(slot) {
+            Counter::General(number) => number,
+            Counter::Fixed(number) => 1 << 30 | number,
+        };
+        registers.count(&Pmc::new(index)).wrapping_add(piece) & intel.count_mask()
+    }
+
+    /// Makes a counter count `config`, or with `None`, nothing.
+    pub fn select(&self, registers: &impl Access<Core>, slot: Slot, config: Option<&Config>) {
+        let value = config.map_or(0, |config| config.select | select::ENABLE);
+        match Counter::of(slot) {
+            Counter::General(number) => registers.write(&select_register(number), value),
+            Counter::Fixed(number) => {
+                let bits = when(value & select::KERNEL != 0, bit(0))
+                    | when(value & select::USER != 0, bit(1))
+                    | when(value & select::INTERRUPT != 0, bit(3));
+                self.fixed_control
+                    .fetch_and(!fixed_field(number, 0xf), SeqCst);
+                self.fixed_control
+                    .fetch_or(fixed_field(number, bits), SeqCst);
+                self.write_fixed_control(registers);
+            }
+        }
+    }
+
+    /// An NMI may stop another fixed counter after we have read the copy; then we write again.
+    fn write_fixed_control(&self, registers: &impl Access<Core>) {
+        loop {
+            let value = self.fixed_control.load(Acquire);
+            registers.write(&FIXED_CONTROL, value);
+            if self.fixed_control.load(Acquire) == value {
+                return;
+            }
+        }
+    }
+}
+
+impl Intel {
+    #[inline]
+    fn count_mask(&self) -> u64 {
+        bit(self.cpuid.width).wrapping_sub(1)
+    }
+}

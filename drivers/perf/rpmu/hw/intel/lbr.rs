@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The architectural last branch record, and the counts that it logs.
+
+use super::{far, LbrCaps};
+use crate::{
+    abi::{
+        branch::{select, Entry, Flags, Stack, Type, DEPTH},
+        Refusal,
+    },
+    bits::{bit, when, Field},
+    cpu::is_kernel_address,
+    msr::{set, Access, Flag, Msr},
+    placement::Slot,
+};
+
+set! {
+    /// The LBR's entries and controls.
+    Lbr: Lbr
+}
+
+const FREEZE_ON_PMI: Flag<Lbr> = Flag::new(0x1d9, bit(11));
+const CONTROL: Msr<Lbr> = Msr::new(0x14ce);
+const DEPTH_REGISTER: Msr<Lbr> = Msr::new(0x14cf);
+const FROM: u32 = 0x1500;
+const TO: u32 = 0x1600;
+const INFO: u32 = 0x1200;
+
+// `CONTROL`.
+const ENABLE: u64 = bit(0);
+const KERNEL: u64 = bit(1);
+const USER: u64 = bit(2);
+const CONDITIONAL: u64 = bit(16);
+const JUMP: u64 = bit(17);
+const INDIRECT_JUMP: u64 = bit(18);
+const CALL: u64 = bit(19);
+const INDIRECT_CALL: u64 = bit(20);
+const RETURN: u64 = bit(21);
+const FAR: u64 = bit(22);
+
+// `INFO`.
+const CYCLES: Field = Field::new(15, 0);
+const COUNTS: Field = Field::new(39, 32);
+const KIND: Field = Field::new(59, 56);
+const CYCLES_VALID: u64 = bit(60);
+const ABORT: u64 = bit(61);
+const IN_TRANSACTION: u64 = bit(62);
+const MISPREDICTED: u64 = bit(63);
+
+/// The bits in each logged count.
+pub const COUNT_WIDTH: u32 = 2;
+
+const fn kind(kind: Type) -> u64 {
+    bit(kind as u32)
+}
+
+/// Beside the [`kind`]s, for a transaction's abort.
+const ABORTS: u64 = bit(16);
+
+/// For each of perf's filters, what the hardware must record and what we then keep.
+const FILTERS: [(u64, u64, u64); 8] = [
+    (
+        select::ANY,
+        CONDITIONAL | JUMP | INDIRECT_JUMP | CALL | INDIRECT_CALL | RETURN | FAR,
+        u64::MAX,
+    ),
+    (
+        select::ANY_CALL,
+        CALL | INDIRECT_CALL | FAR,
+        kind(Type::Call)
+            | kind(Type::IndirectCall)
+            | kind(Type::Syscall)
+            | kind(Type::Interrupt)
+            | kind(Type::Unknown),
+    ),
+    (
+        select::ANY_RETURN,
+        RETURN | FAR,
+        kind(Type::Return) | kind(Type::Sysret) | kind(Type::ExceptionReturn),
+    ),
+    (select::IND_CALL, INDIRECT_CALL, kind(Type::IndirectCall)),
+    (select::ABORT_TX, 0, ABORTS),
+    (select::COND, CONDITIONAL, kind(Type::Conditional)),
+    (select::IND_JUMP, INDIRECT_JUMP, kind(Type::IndirectJump)),
+    (select::CALL, CALL, kind(Type::Call)),
+];
+
+/// The branches that one event wants.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Filter {
+    control: u64,
+    kinds: u64,
+    /// Whether to keep branches outside and inside a transaction.
+    by_transaction: [bool; 2],
+}
+
+impl Filter {
+    /// Translates `branch_sample_type`.
+    pub fn new(wanted: u64) -> Result<Self, Refusal> {
+        let has = |bits| wanted & bits != 0;
+        Refusal::Unsupported.when(has(select::CALL_STACK))?;
+        let either = !has(select::IN_TX | select::NO_TX);
+        let mut filter = Self {
+            control: ENABLE | when(has(select::USER), USER) | when(has(select::KERNEL), KERNEL),
+            kinds: 0,
+            by_transaction: [either || has(select::NO_TX), either || has(select::IN_TX)],
+        };
+        for (selector, record, keep) in FILTERS {
+            filter.control |= when(has(selector), record);
+            filter.kinds |= when(has(selector), keep);
+        }
+        Ok(filter)
+    }
+
+    pub(super) fn control(&self) -> u64 {
+        self.control
+    }
+
+    /// An event that may not see the kernel must not see where a return to user mode came from.
+    #[inline]
+    fn allows_addresses(&self, from: u64, to: u64) -> bool {
+        let level = if is_kernel_address(to) { KERNEL } else { USER };
+        self.control & level != 0 && (self.control & KERNEL != 0 || !is_kernel_address(from))
+    }
+}
+
+pub(super) fn responds(registers: &impl Access<Lbr>, caps: &LbrCaps) -> bool {
+    registers.try_write(&DEPTH_REGISTER, caps.depth.into())
+}
+
+/// Erases every entry.
+pub fn wipe(registers: &impl Access<Lbr>, caps: &LbrCaps) {
+    registers.write(&DEPTH_REGISTER, caps.depth.into());
+}
+
+/// Proof that the LBR is recording, with what it takes to leave the registers as we found them.
+pub struct Recording {
+    froze_before: bool,
+}
+
+impl Recording {
+    /// Turns the LBR on, and has a counter's interrupt freeze it.
+    pub fn start(registers: &impl Access<Lbr>, filter: &Filter) -> Self {
+        let froze_before = registers.replace(&FREEZE_ON_PMI, true);
+        registers.write(&CONTROL, filter.control);
+        Self { froze_before }
+    }
+
+    /// Turns it off.
+    pub fn stop(self, registers: &impl Access<Lbr>) {
+        registers.write(&CONTROL, 0);
+        registers.replace(&FREEZE_ON_PMI, self.froze_before);
+    }
+}
+
+/// Moves logged counts from the order of the counters to that of a group's logged members.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Order {
+    /// For each member, where its counter's count lies in `INFO`, and a mask for it.
+    members: [(u8, u8); 4],
+    len: usize,
+}
+
+impl Order {
+    /// Adds the next logged member. One that is on no counter logs zero.
+    #[inline]
+    pub fn push(&mut self, slot: Option<Slot>) {
+        if let Some(member) = self.members.get_mut(self.len) {
+            *member = slot.map_or((0, 0), |slot| ((slot.index() as u8 & 3) << 1, 0b11));
+            self.len = self.len.wrapping_add(1);
+        }
+    }
+
+    /// Whether no member is logged.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline]
+    fn apply(&self, counts: u8) -> u8 {
+        self.members.iter().rev().fold(0, |word, &(shift, mask)| {
+            word << 2 | counts.wrapping_shr(shift.into()) & mask
+        })
+    }
+}
+
+/// A copy of the entries, newest first. Reporting leaves it intact, so it serves every event
+/// that overflows in one interrupt.
+#[derive(Default)]
+pub struct Snapshot {
+    /// `FROM`, `TO` and `INFO`.
+    entries: [[u64; 3]; DEPTH],
+    len: usize,
+}
+
+impl Snapshot {
+    /// Copies the entries of a frozen LBR.
+    #[inline]
+    pub fn read(&mut self, registers: &impl Access<Lbr>, caps: &LbrCaps) {
+        self.len = 0;
+        for (index, entry) in (0..caps.depth).zip(&mut self.entries) {
+            let read = |base: u32| registers.read(&Msr::new(base | index));
+            let from = read(FROM);
+            if from == 0 {
+                break;
+            }
+            *entry = [from, read(TO), read(INFO)];
+            self.len = self.len.wrapping_add(1);
+        }
+    }
+
+    /// Filters, decodes and reorders the entries into `stack`. `code` reads a byte of a program.
+    #[inline]
+    pub fn report(
+        &self,
+        filter: &Filter,
+        order: &Order,
+        code: impl Fn(u64) -> Option<u8>,
+        stack: &mut Stack,
+    ) {
+        let kept = self
+            .entries
+            .iter()
+            .take(self.len)
+            .filter_map(|&[from, to, info]| {
+                let flags = decode(filter, from, to, info, &code)?;
+                Some((
+                    Entry::new(from, to, flags),
+                    order.apply(COUNTS.get(info) as u8),
+                ))
+            });
+        stack.len = 0;
+        for ((entry, counts), (place, word)) in
+            kept.zip(stack.entries.iter_mut().zip(&mut stack.counts))
+        {
+            (*place, *word) = (entry, counts.into());
+            stack.len = stack.len.wrapping_add(1);
+        }
+    }
+}
+
+#[inline]
+fn decode(
+    filter: &Filter,
+    from: u64,
+    to: u64,
+    info: u64,
+    code: &impl Fn(u64) -> Option<u8>,
+) -> Option<Flags> {
+    let (abort, in_transaction) = (info & ABORT != 0, info & IN_TRANSACTION != 0);
+    let [outside, inside] = filter.by_transaction;
+    if !filter.allows_addresses(from, to) || !if in_transaction { inside } else { outside } {
+        return None;
+    }
+    let branch = match KIND.get(info) {
+        0 => Type::Conditional,
+        1 => Type::IndirectJump,
+        2 => Type::Jump,
+        3 => Type::IndirectCall,
+        4 => Type::Call,
+        5 => Type::Return,
+        _ if abort => Type::Unknown,
+        _ => far::classify(from, to, code)?,
+    };
+    (filter.kinds & if abort { ABORTS } else { kind(branch) } != 0).then_some(Flags {
+        kind: branch,
+        mispredicted: info & MISPREDICTED != 0,
+        in_transaction,
+        abort,
+        cycles: when(info & CYCLES_VALID != 0, CYCLES.get(info)) as u16,
+    })
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registers, typed by the claim that grants them.
+//!
+//! Writing an arbitrary MSR can corrupt memory, yet [`Access`] is safe. That rests on this
+//! module: only this crate can name a register, and it names none that can direct a memory access
+//! or the flow of control.
+
+use crate::catalog::Group;
+use core::marker::PhantomData;
+
+/// Groups of registers that are claimed together.
+pub trait Set: 'static {
+    /// The groups.
+    const GROUPS: &'static [Group];
+}
+
+/// Declares a [`Set`].
+macro_rules! set {
+    ($(#[$doc:meta])* $name:ident: $($group:ident),+) => {
+        $(#[$doc])*
+        pub enum $name {}
+
+        impl $crate::msr::Set for $name {
+            const GROUPS: &'static [$crate::catalog::Group] =
+                &[$($crate::catalog::Group::$group),+];
+        }
+    };
+}
+pub(crate) use set;
+
+/// Declares a handle that only this crate can make.
+macro_rules! handle {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)+ }) => {
+        $(#[$doc])*
+        pub struct $name<S> {
+            $($field: $type,)+
+            set: PhantomData<fn() -> S>,
+        }
+
+        impl<S> $name<S> {
+            #[inline]
+            pub(crate) const fn new($($field: $type),+) -> Self {
+                Self { $($field,)+ set: PhantomData }
+            }
+
+            $(
+                $(#[$field_doc])*
+                #[inline]
+                pub const fn $field(&self) -> $type {
+                    self.$field
+                }
+            )+
+        }
+    };
+}
+
+handle! {
+    /// A register of the set `S`, in which any value is harmless.
+    Msr {
+        /// The value of ECX for `rdmsr` and `wrmsr`.
+        address: u32,
+    }
+}
+
+handle! {
+    /// One harmless bit of a register of the set `S`, whose other bits are not ours.
+    Flag {
+        /// The register.
+        address: u32,
+        /// The bit.
+        mask: u64,
+    }
+}
+
+handle! {
+    /// A counter of the set `S`, which `rdpmc` reads faster than `rdmsr` would.
+    Pmc {
+        /// The value of ECX for `rdpmc`.
+        index: u32,
+    }
+}
+
+/// The registers of the set `S` on the current CPU.
+pub trait Access<S> {
+    /// `rdmsr`.
+    fn read(&self, msr: &Msr<S>) -> u64;
+
+    /// `wrmsr`.
+    fn write(&self, msr: &Msr<S>, value: u64);
+
+    /// `rdmsr`, where a fault is expected.
+    fn try_read(&self, msr: &Msr<S>) -> Option<u64>;
+
+    /// `wrmsr`, where a fault is expected. Returns whether it worked.
+    fn try_write(&self, msr: &Msr<S>, value: u64) -> bool;
+
+    /// Sets or clears `flag`, and returns whether it was set.
+    fn replace(&self, flag: &Flag<S>, on: bool) -> bool;
+
+    /// `rdpmc`.
+    fn count(&self, counter: &Pmc<S>) -> u64;
+}

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sampling periods, and the pieces in which hardware counts them.
+
+/// The pieces that a counter can be programmed with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// The shortest; a multiple of `step`.
+    pub min: u64,
+    /// The longest; a multiple of `step`, at least `min`, and below 2^47.
+    pub max: u64,
+    /// A power of two that divides every piece.
+    pub step: u64,
+}
+
+impl Limits {
+    /// Whether `period` can be counted exactly, in one piece or several.
+    pub fn admits(&self, period: u64) -> bool {
+        period >= self.min && period & self.step.wrapping_neg() == period
+    }
+}
+
+/// Progress towards the next sample. The perf core shares and changes these fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Period {
+    /// The events from one sample to the next.
+    pub length: u64,
+    /// The length that the current period began with.
+    pub current: u64,
+    /// The events still to come. Negative once the counter has run past the end.
+    pub left: i64,
+    /// Whether the core tunes `length` to reach a frequency.
+    pub tuned: bool,
+}
+
+impl Period {
+    /// Takes `events` off what is left.
+    #[inline]
+    pub fn advance(&mut self, events: u64) {
+        self.left = self.left.wrapping_sub_unsigned(events);
+    }
+
+    /// Begins the next period if this one is over, and then returns this one's length.
+    #[inline]
+    pub fn roll_over(&mut self, limits: &Limits) -> Option<u64> {
+        // The core knows no minimum, and would go on tuning a length that we cannot program.
+        if self.tuned {
+            self.length = self.length.max(limits.min);
+        }
+        if self.left >= limits.step as i64 {
+            return None;
+        }
+        // The overshoot comes off the next period, unless it would swallow that whole.
+        let length = self.length.min(i64::MAX as u64) as i64;
+        let carried = self.left.saturating_add(length);
+        self.left = if carried > 0 { carried } else { length };
+        Some(core::mem::replace(&mut self.current, self.length))
+    }
+
+    /// What to program next.
+    ///
+    /// Of several pieces, a full one goes last. A short last piece would end inside the
+    /// interrupt handler of the one before, and bias the samples towards it.
+    #[inline]
+    pub fn piece(&self, limits: &Limits) -> u64 {
+        let left = self.left.max(0) as u64;
+        let piece = if left > limits.max {
+            left.wrapping_sub(limits.max)
+        } else {
+            left
+        };
+        piece.min(limits.max).max(limits.min) & limits.step.wrapping_neg()
+    }
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Starting, stopping, reading and serving one event's counter.
+//!
+//! All of it happens on one CPU, but an NMI can land between any two steps, and can itself read,
+//! stop, or serve an overflow. Nothing here waits. Instead, the [`State`] says who may touch the
+//! counter and the period, and an NMI that finds them taken leaves them alone.
+//!
+//! ```text
+//!            start              overflow
+//! Stopped -> Loading -> Running <------> Serving
+//!    ^          |          |     finish     |
+//!    |          | stop     | stop           | stop
+//!    |          v          v                |
+//!    +----- Cancelled  Stopping <-----------+
+//!    +---------------------+
+//! ```
+
+use crate::period::{Limits, Period};
+use core::sync::atomic::{
+    AtomicU64, AtomicU8,
+    Ordering::{Acquire, Release, SeqCst},
+};
+
+/// A hardware counter, with the fields that its event shares with the perf core.
+pub trait Counter {
+    /// What the counter can be programmed with.
+    fn limits(&self) -> &Limits;
+    /// Reads the core's period fields.
+    fn period(&self) -> Period;
+    /// Writes them.
+    fn set_period(&self, period: Period);
+    /// Adds to the event's count, atomically.
+    fn add(&self, events: u64);
+
+    /// Programs the halted counter with `piece` and leaves it halted.
+    fn load(&self, piece: u64);
+    /// Lets it run.
+    fn enable(&self, piece: u64);
+    /// Halts it, even if it is halted. Returns the events since it was given `piece`.
+    fn halt(&self, piece: u64) -> u64;
+    /// The events since it was given `piece`, if that can be read while it runs.
+    fn peek(&self, piece: u64) -> Option<u64>;
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    Stopped,
+    /// `start` is programming the counter.
+    Loading,
+    /// An NMI stopped the event meanwhile.
+    Cancelled,
+    Running,
+    /// The interrupt handler has counted an overflow and not yet programmed the next piece.
+    Serving,
+    /// `stop` is halting the counter.
+    Stopping,
+}
+
+/// The low bits of [`Run::counted`].
+const EVENTS: u64 = (1 << 48) - 1;
+
+/// The state of one event on its counter. It begins stopped.
+#[derive(Default)]
+pub struct Run {
+    state: AtomicU8,
+    piece: AtomicU64,
+    /// The events of this piece that `read` has already counted, under a serial number for the
+    /// piece. The number shows `read` that an overflow came between its steps.
+    counted: AtomicU64,
+}
+
+impl Run {
+    #[inline]
+    fn change(&self, from: State, to: State) -> bool {
+        self.state
+            .compare_exchange(from as u8, to as u8, SeqCst, SeqCst)
+            .is_ok()
+    }
+
+    #[inline]
+    fn is(&self, state: State) -> bool {
+        self.state.load(Acquire) == state as u8
+    }
+
+    /// Whether the event is counting.
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.is(State::Running)
+    }
+
+    /// What the counter was last programmed with.
+    #[inline]
+    pub fn piece(&self) -> u64 {
+        self.piece.load(Acquire)
+    }
+
+    /// Accounts for a piece that ended after `events`, and returns the period as that leaves it.
+    #[inline]
+    fn settle(&self, counter: &impl Counter, events: u64) -> Period {
+        let counted = self.counted.load(Acquire);
+        self.counted
+            .store((counted | EVENTS).wrapping_add(1), Release);
+        counter.add(events.saturating_sub(counted & EVENTS));
+        let mut period = counter.period();
+        period.advance(events);
+        period
+    }
+
+    /// Starts the counter, unless it is started.
+    pub fn start(&self, counter: &impl Counter) {
+        if !self.change(State::Stopped, State::Loading) {
+            return;
+        }
+        let mut period = counter.period();
+        period.roll_over(counter.limits());
+        counter.set_period(period);
+        let piece = period.piece(counter.limits());
+        self.piece.store(piece, Release);
+        counter.load(piece);
+
+        // The first overflow can follow `enable` at once, and must find the event running.
+        if !self.change(State::Loading, State::Running) {
+            self.state.store(State::Stopped as u8, Release);
+            return;
+        }
+        counter.enable(piece);
+        if self.is(State::Stopped) {
+            // An NMI stopped the event, perhaps just before we enabled it.
+            counter.halt(piece);
+        }
+    }
+
+    /// Stops the counter and brings the count up to date, unless it is stopped.
+    pub fn stop(&self, counter: &impl Counter) {
+        if self.change(State::Running, State::Stopping) {
+            let events = counter.halt(self.piece());
+            counter.set_period(self.settle(counter, events));
+        } else if self.change(State::Serving, State::Stopping) {
+            counter.halt(self.piece());
+        } else {
+            self.change(State::Loading, State::Cancelled);
+            return;
+        }
+        self.state.store(State::Stopped as u8, Release);
+    }
+
+    /// Brings the count up to date.
+    pub fn read(&self, counter: &impl Counter) {
+        loop {
+            let before = self.counted.load(Acquire);
+            if !self.is_running() {
+                return;
+            }
+            let Some(events) = counter.peek(self.piece()) else {
+                return;
+            };
+            let events = (events & EVENTS).max(before & EVENTS);
+            let after = before & !EVENTS | events;
+            if self
+                .counted
+                .compare_exchange(before, after, SeqCst, SeqCst)
+                .is_ok()
+            {
+                return counter.add(events.wrapping_sub(before & EVENTS));
+            }
+        }
+    }
+
+    /// Counts an overflow that came after `events`, and returns the length of the period if that
+    /// ended it. Follow it with [`Run::finish`].
+    ///
+    /// If the event is not running, this does nothing: whoever stops it does the counting.
+    #[inline]
+    pub fn overflow(&self, counter: &impl Counter, events: u64) -> Option<u64> {
+        if !self.change(State::Running, State::Serving) {
+            return None;
+        }
+        let mut period = self.settle(counter, events);
+        let ended = period.roll_over(counter.limits());
+        counter.set_period(period);
+        ended
+    }
+
+    /// Returns the piece to program after an overflow, unless the event has been stopped or
+    /// restarted meanwhile, as emitting a sample may do.
+    #[inline]
+    pub fn finish(&self, counter: &impl Counter) -> Option<u64> {
+        if !self.is(State::Serving) {
+            return None;
+        }
+        let piece = counter.period().piece(counter.limits());
+        self.piece.store(piece, Release);
+        self.change(State::Serving, State::Running).then_some(piece)
+    }
+}

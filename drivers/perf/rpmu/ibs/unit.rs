@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One IBS unit, as a PMU with a single counter.
+
+use hw::{
+    abi::sample,
+    ibs::{Config, Ibs, Raw, Unit},
+    placement::{Slot, Slots},
+};
+use kernel::prelude::*;
+use perf::{
+    apic::ExtendedNmi,
+    msr::{Lease, SharedClaim},
+    Accepted, Active, Local, Nmi, NmiSource, Pmu, Request, Sample, Sched,
+};
+
+const ONLY_SLOT: Slot = Slot::new(0);
+
+pub(super) struct UnitPmu<U> {
+    ibs: Ibs,
+    lvt_offset: u8,
+    registers: SharedClaim<U>,
+}
+
+pub(super) struct Event<U: Unit> {
+    config: Config,
+    registers: Lease<U>,
+}
+
+impl<U: Unit> UnitPmu<U> {
+    pub(super) fn new(ibs: Ibs, lvt_offset: u8) -> Result<Self> {
+        Ok(Self {
+            ibs,
+            lvt_offset,
+            registers: SharedClaim::new(crate::NAME)?,
+        })
+    }
+}
+
+#[vtable]
+impl<U: Unit> Pmu for UnitPmu<U> {
+    type Event = Event<U>;
+    type Shared = ();
+    type Plan = Option<ExtendedNmi>;
+
+    fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event<U>>> {
+        let privileged = request.attr.sample_type & sample::RAW != 0 && request.may_see_kernel();
+        let (config, period) =
+            Config::new::<U>(&self.ibs, &request.attr, privileged).map_err(perf::errno)?;
+        Ok(Accepted {
+            data: Event {
+                config,
+                registers: self.registers.lease()?,
+            },
+            slots: Slots::only(ONLY_SLOT),
+            limits: U::limits(self.ibs.caps),
+            period: Some(period),
+            sees_task_switches: false,
+        })
+    }
+
+    fn check_period(&self, _: &Event<U>, period: u64) -> Result {
+        U::limits(self.ibs.caps)
+            .admits(period)
+            .then_some(())
+            .ok_or(EINVAL)
+    }
+
+    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) {
+        event
+            .config
+            .load(&event.registers.on(cx.irqs_off()), &self.ibs, piece);
+    }
+
+    fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) {
+        event
+            .config
+            .enable(&event.registers.on(cx.irqs_off()), &self.ibs, piece);
+    }
+
+    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64 {
+        event
+            .config
+            .halt(&event.registers.on(cx.irqs_off()), &self.ibs, piece)
+    }
+
+    fn cpu_online(&self, cx: Sched<'_, Self>) -> Result {
+        let entry = ExtendedNmi::unmask(cx.local.irqs_off(), self.lvt_offset).inspect_err(|_| {
+            pr_err!("the firmware has given IBS APIC entry {}, which is missing or taken: update the firmware\n", self.lvt_offset);
+        })?;
+        *cx.plan = Some(entry);
+        Ok(())
+    }
+
+    fn cpu_offline(&self, cx: Sched<'_, Self>) {
+        if let Some(entry) = cx.plan.take() {
+            entry.restore(cx.local.irqs_off());
+        }
+    }
+}
+
+impl<U: Unit> NmiSource for UnitPmu<U> {
+    type Scratch = Raw;
+
+    fn interrupt(&self, cx: Nmi<'_, Self>, raw: &mut Raw) -> u32 {
+        // The valid bit of a unit that is not running is stale, whoever raised this NMI.
+        let Some(event) = cx.local.event(ONLY_SLOT).filter(|event| event.is_running()) else {
+            return 0;
+        };
+        let (config, registers) = (&event.config, event.registers.on(cx.local.irqs_off()));
+        let Some(pending) = config.poll(&registers) else {
+            return 0;
+        };
+
+        let mut overflow = cx.overflow(event, event.piece());
+        if let Some(due) = overflow.due() {
+            match U::read_sample(
+                &registers,
+                &self.ibs,
+                config,
+                &pending,
+                cx.interrupted_user(),
+                raw,
+            ) {
+                Some(report) => due.emit(
+                    Sample::new()
+                        .exact_ip(report.ip)
+                        .memory(report.memory)
+                        .raw(raw.words()),
+                ),
+                None => due.discard(),
+            }
+        }
+        if let Some(piece) = overflow.finish() {
+            config.rearm(&registers, &self.ibs, pending, piece);
+        }
+        1
+    }
+}

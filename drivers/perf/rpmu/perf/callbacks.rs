@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The functions in `struct pmu`, which only convert and forward.
+//!
+//! Each is unsafe to call except as the perf core calls it: for a registered [`Core<P>`] and its
+//! own events, in the context that the field of the same name promises.
+
+#![allow(clippy::missing_safety_doc)]
+
+use crate::{
+    bindings,
+    registration::Core,
+    request,
+    schedule::{Counter, Scheduler},
+    Event, IrqsOff, Local, Pmu,
+};
+use kernel::{error::from_result, prelude::*};
+
+pub(crate) fn table<P: Pmu>() -> bindings::pmu {
+    // The core takes both of these or neither.
+    let pauses = P::HAS_PAUSE || P::HAS_RESUME;
+    bindings::pmu {
+        task_ctx_nr: bindings::perf_hw_context,
+        event_init: Some(event_init::<P>),
+        check_period: Some(check_period::<P>),
+        add: Some(add::<P>),
+        del: Some(del::<P>),
+        start: Some(start::<P>),
+        stop: Some(stop::<P>),
+        read: Some(read::<P>),
+        sched_task: Some(sched_task::<P>),
+        pmu_disable: pauses.then_some(pmu_disable::<P>),
+        pmu_enable: pauses.then_some(pmu_enable::<P>),
+        ..Default::default()
+    }
+}
+
+/// For the callbacks that run with interrupts off and never in an NMI. They do not nest, because
+/// no hook can call back into the core.
+unsafe fn scheduler<'a, P: Pmu>(pmu: *mut bindings::pmu) -> Scheduler<'a, P> {
+    // SAFETY: As above.
+    unsafe { Scheduler::new(Local::new(Core::from_raw(pmu), IrqsOff::new())) }
+}
+
+/// For the callbacks that run on the event's CPU with interrupts off.
+unsafe fn counter<'a, P: Pmu>(event: *mut bindings::perf_event) -> Option<Counter<'a, P>> {
+    // SAFETY: As above.
+    unsafe {
+        Local::new(Core::from_raw((*event).pmu), IrqsOff::new()).counter_of(Event::new(event))
+    }
+}
+
+unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_int {
+    // SAFETY: The module's rule. The core has pointed the event at the PMU that it is trying.
+    from_result(|| {
+        unsafe { request::open(&Core::<P>::from_raw((*event).pmu).driver, event) }.map(|()| 0)
+    })
+}
+
+unsafe extern "C" fn check_period<P: Pmu>(event: *mut bindings::perf_event, period: u64) -> c_int {
+    // SAFETY: The module's rule. The driver gets the data alone, so the group does not matter.
+    let (core, event) = unsafe { (Core::<P>::from_raw((*event).pmu), Event::<P>::new(event)) };
+    from_result(|| core.driver.check_period(&event, period).map(|()| 0))
+}
+
+unsafe extern "C" fn add<P: Pmu>(event: *mut bindings::perf_event, flags: c_int) -> c_int {
+    let start = flags as u32 & bindings::PERF_EF_START != 0;
+    // SAFETY: The module's rule.
+    from_result(|| {
+        unsafe { scheduler::<P>((*event).pmu).add(Event::new(event), start) }.map(|()| 0)
+    })
+}
+
+unsafe extern "C" fn del<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
+    // SAFETY: The module's rule.
+    unsafe { scheduler::<P>((*event).pmu).del(Event::new(event)) }
+}
+
+/// Starting always reloads and stopping always updates the count, whatever the flags ask for.
+unsafe extern "C" fn start<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
+    // SAFETY: The module's rule.
+    if let Some(counter) = unsafe { counter::<P>(event) } {
+        counter.start();
+    }
+}
+
+unsafe extern "C" fn stop<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
+    // SAFETY: The module's rule.
+    if let Some(counter) = unsafe { counter::<P>(event) } {
+        counter.stop();
+    }
+}
+
+unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
+    // SAFETY: The module's rule.
+    if let Some(counter) = unsafe { counter::<P>(event) } {
+        counter.run().read(&counter);
+    }
+}
+
+unsafe extern "C" fn sched_task<P: Pmu>(
+    context: *mut bindings::perf_event_pmu_context,
+    _task: *mut bindings::task_struct,
+    sched_in: bool,
+) {
+    if sched_in {
+        // SAFETY: The module's rule.
+        unsafe { scheduler((*context).pmu) }.call(P::task_switched);
+    }
+}
+
+unsafe extern "C" fn pmu_disable<P: Pmu>(pmu: *mut bindings::pmu) {
+    // SAFETY: The module's rule.
+    unsafe { scheduler(pmu) }.call(P::pause);
+}
+
+unsafe extern "C" fn pmu_enable<P: Pmu>(pmu: *mut bindings::pmu) {
+    // SAFETY: The module's rule.
+    unsafe { scheduler(pmu) }.call(P::resume);
+}

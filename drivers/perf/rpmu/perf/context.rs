@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tokens, which prove where a hook is running.
+
+use crate::{bindings, registration::Core, schedule::CpuState, Active, Overflow, Pmu};
+use core::marker::PhantomData;
+use hw::{
+    cpu::is_kernel_address,
+    placement::{Slot, Slots},
+};
+use kernel::prelude::*;
+
+/// Interrupts are off, so the code stays on this CPU. NMIs can still come.
+#[derive(Clone, Copy)]
+pub struct IrqsOff<'a>(PhantomData<(&'a (), *mut ())>);
+
+impl IrqsOff<'_> {
+    /// # Safety
+    ///
+    /// Interrupts stay off for the token's lifetime.
+    #[inline]
+    pub(crate) unsafe fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// Runs `work` on whichever CPU this is, with interrupts off.
+pub fn with_irqs_off<R>(work: impl FnOnce(IrqsOff<'_>) -> R) -> R {
+    // SAFETY: The flags are restored as they were saved, and the token cannot escape `work`.
+    unsafe {
+        let flags = bindings::rpmu_local_irq_save();
+        let result = work(IrqsOff::new());
+        bindings::rpmu_local_irq_restore(flags);
+        result
+    }
+}
+
+/// This CPU's part of the PMU, from any context.
+///
+/// # Invariants
+///
+/// `state` is this CPU's. No event leaves it during `'a`, except by the hand of the token's maker.
+pub struct Local<'a, P: Pmu> {
+    pub(crate) core: &'a Core<P>,
+    pub(crate) state: &'a CpuState<P>,
+    irqs: IrqsOff<'a>,
+}
+
+impl<P: Pmu> Clone for Local<'_, P> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P: Pmu> Copy for Local<'_, P> {}
+
+impl<'a, P: Pmu> Local<'a, P> {
+    /// Events are removed only by their own CPU and never from an NMI, hence the invariant.
+    #[inline]
+    pub(crate) fn new(core: &'a Core<P>, irqs: IrqsOff<'a>) -> Self {
+        Self {
+            core,
+            state: core.cpus.this_cpu(irqs),
+            irqs,
+        }
+    }
+
+    /// What register access takes.
+    #[inline]
+    pub fn irqs_off(self) -> IrqsOff<'a> {
+        self.irqs
+    }
+
+    /// The driver's state for this CPU.
+    #[inline]
+    pub fn shared(self) -> &'a P::Shared {
+        &self.state.shared
+    }
+
+    /// The counters that have an event.
+    #[inline]
+    pub fn occupied(self) -> Slots {
+        self.state.occupied()
+    }
+
+    /// The event on a counter.
+    #[inline]
+    pub fn event(self, slot: Slot) -> Option<Active<'a, P>> {
+        // SAFETY: An event is unpublished before it is freed; see the type's invariant.
+        self.state
+            .published(slot)
+            .map(|event| unsafe { Active::new(event, slot) })
+    }
+
+    /// The events that have a counter, running or not.
+    #[inline]
+    pub fn events(self) -> impl Iterator<Item = Active<'a, P>> {
+        self.occupied().filter_map(move |slot| self.event(slot))
+    }
+}
+
+/// This CPU's part of the PMU, from the scheduling hooks. Those never nest or run in an NMI.
+pub struct Sched<'a, P: Pmu> {
+    /// What every context has.
+    pub local: Local<'a, P>,
+    /// The driver's scheduling state for this CPU.
+    pub plan: &'a mut P::Plan,
+}
+
+/// This CPU's part of the PMU, from its NMI handler.
+///
+/// # Invariants
+///
+/// `regs` are the interrupted registers, and valid for `'a`.
+pub struct Nmi<'a, P: Pmu> {
+    /// What every context has.
+    pub local: Local<'a, P>,
+    regs: *mut bindings::pt_regs,
+}
+
+impl<'a, P: Pmu> Nmi<'a, P> {
+    /// # Safety
+    ///
+    /// The caller upholds the type's invariant.
+    #[inline]
+    pub(crate) unsafe fn new(local: Local<'a, P>, regs: *mut bindings::pt_regs) -> Self {
+        Self { local, regs }
+    }
+
+    /// Whether the NMI interrupted user code.
+    #[inline]
+    pub fn interrupted_user(&self) -> bool {
+        // SAFETY: The type's invariant. Every view of the union is plain bits.
+        unsafe { (*self.regs).__bindgen_anon_1.cs & 3 != 0 }
+    }
+
+    /// Reads a byte of the current task's or the kernel's code, if it is mapped.
+    pub fn read_code(&self, address: u64) -> Option<u8> {
+        let mut byte = 0u8;
+        let (to, from) = ((&raw mut byte).cast(), address as *const c_void);
+        // SAFETY: Both copies survive a fault and check the address space. Kernel addresses are
+        // confined to where code lives, so that we cannot touch a device.
+        let copied = unsafe {
+            if is_kernel_address(address) {
+                let code = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_end();
+                code.contains(&(address as c_ulong))
+                    && bindings::copy_from_kernel_nofault(to, from, 1) == 0
+            } else {
+                bindings::copy_from_user_nmi(to, from, 1) == 0
+            }
+        };
+        copied.then_some(byte)
+    }
+
+    /// Reports that `event`'s counter has interrupted, `events` after it was programmed.
+    #[inline]
+    pub fn overflow(&self, event: Active<'a, P>, events: u64) -> Overflow<'a, P> {
+        // SAFETY: The type's invariant.
+        unsafe { Overflow::new(self.local.counter(event), self.regs, events) }
+    }
+}

@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver implements.
+
+use crate::{Accepted, Active, Local, Nmi, Request, Sched};
+use kernel::prelude::*;
+
+/// A PMU with up to 32 counters on each CPU.
+///
+/// The [crate's documentation](crate) says where each kind of hook runs. An event goes through
+/// `init`; then any number of times `added`, rounds of `load`, `enable` and `halt`, and
+/// `removed`; and then its data is dropped.
+///
+/// A *piece* is the number of events after which the counter must interrupt. It obeys the
+/// event's [`Accepted::limits`], and may be only part of a sampling period.
+#[vtable]
+pub trait Pmu: Sized + Send + Sync + 'static {
+    /// The data of one event. Dropping it may sleep.
+    type Event: Send + Sync;
+    /// Per-CPU state that NMIs can reach, and so is never `&mut`.
+    type Shared: Default + Send + Sync;
+    /// Per-CPU state that only scheduling can reach.
+    type Plan: Default + Send;
+
+    /// Validates a new event. The wrapper then checks that its group fits on the counters.
+    fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Self::Event>>;
+
+    /// Validates a period given through `PERF_EVENT_IOC_PERIOD`. May sleep.
+    fn check_period(&self, _event: &Self::Event, _period: u64) -> Result {
+        Ok(())
+    }
+
+    /// Whether two events can be on one CPU together, counters permitting.
+    fn are_compatible(&self, _a: &Self::Event, _b: &Self::Event) -> bool {
+        true
+    }
+
+    /// Programs the event's halted counter with `piece`, and leaves it halted.
+    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+
+    /// Lets the counter run.
+    fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+
+    /// Halts the counter, which may be halted already. Returns the events since it got `piece`.
+    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64;
+
+    /// The events since the counter got `piece`, if that can be read while it runs.
+    fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _piece: u64) -> Option<u64> {
+        None
+    }
+
+    /// The event has been given a counter. It is not yet among [`Local::events`].
+    fn added(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}
+
+    /// The event has stopped and lost its counter. It is no longer among [`Local::events`].
+    ///
+    /// An event that moves to make room for another is removed and added again.
+    fn removed(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}
+
+    /// The core is about to change this CPU's events, which should hold still meanwhile.
+    fn pause(&self, _cx: Sched<'_, Self>) {}
+
+    /// The changes are complete.
+    fn resume(&self, _cx: Sched<'_, Self>) {}
+
+    /// Another task is about to run, under an event with [`Accepted::sees_task_switches`]. The
+    /// PMU is paused. Related tasks exchange their events without being added or removed.
+    fn task_switched(&self, _cx: Sched<'_, Self>) {}
+
+    /// The PMU is being registered, or this CPU is back from hotplug or sleep with its registers
+    /// reset. Any events on it are stopped, and are started again afterwards.
+    ///
+    /// An error fails the registration. Later it is ignored, so that the CPU still comes up.
+    fn cpu_online(&self, _cx: Sched<'_, Self>) -> Result {
+        Ok(())
+    }
+
+    /// The reverse of [`Pmu::cpu_online`]. There may still be events, stopped.
+    fn cpu_offline(&self, _cx: Sched<'_, Self>) {}
+}
+
+/// A PMU whose counters raise NMIs.
+pub trait NmiSource: Pmu {
+    /// Per-CPU buffers for building samples, which the NMI's small stack cannot hold.
+    type Scratch: Default + Send;
+
+    /// Serves this CPU's overflows, and returns how many it found.
+    ///
+    /// It runs on every NMI while the CPU has an event. The wrapper claims any NMI that a halted
+    /// counter had already raised.
+    fn interrupt(&self, cx: Nmi<'_, Self>, scratch: &mut Self::Scratch) -> u32;
+}

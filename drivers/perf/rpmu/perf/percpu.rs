@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One value for each CPU.
+
+use crate::{bindings, IrqsOff};
+use core::{marker::PhantomData, ptr::NonNull};
+use kernel::{cpu::nr_cpu_ids, prelude::*};
+
+/// # Invariants
+///
+/// `base` is a per-CPU allocation that holds a `T` for every possible CPU.
+pub(crate) struct PerCpu<T> {
+    base: NonNull<c_void>,
+    values: PhantomData<T>,
+}
+
+// SAFETY: Owning this owns the values.
+unsafe impl<T: Send> Send for PerCpu<T> {}
+// SAFETY: Sharing this shares the values. An NMI counts as another thread, hence `Sync`.
+unsafe impl<T: Sync> Sync for PerCpu<T> {}
+
+impl<T> PerCpu<T> {
+    pub(crate) fn new(mut value: impl FnMut() -> T) -> Result<Self> {
+        // SAFETY: No preconditions.
+        let base = unsafe { bindings::rpmu_alloc_percpu(size_of::<T>(), align_of::<T>()) };
+        let this = Self {
+            base: NonNull::new(base).ok_or(ENOMEM)?,
+            values: PhantomData,
+        };
+        for place in this.places() {
+            // SAFETY: The place is allocated, aligned and not yet shared.
+            // INVARIANT: Nothing fails before every place is written.
+            unsafe { place.write(value()) };
+        }
+        Ok(this)
+    }
+
+    fn places(&self) -> impl Iterator<Item = *mut T> + '_ {
+        // SAFETY: The number is below `nr_cpu_ids`.
+        let possible = (0..nr_cpu_ids()).filter(|&cpu| unsafe { bindings::rpmu_cpu_possible(cpu) });
+        // SAFETY: `base` is a per-CPU allocation, and `cpu` is possible.
+        possible.map(|cpu| unsafe { bindings::rpmu_per_cpu_ptr(self.base.as_ptr(), cpu) }.cast())
+    }
+
+    #[inline]
+    pub(crate) fn this_cpu<'a>(&'a self, _: IrqsOff<'a>) -> &'a T {
+        // SAFETY: By the type's invariant there is a value, and we cannot migrate.
+        unsafe { &*bindings::rpmu_this_cpu_ptr(self.base.as_ptr()).cast() }
+    }
+}
+
+impl<T> Drop for PerCpu<T> {
+    fn drop(&mut self) {
+        for place in self.places() {
+            // SAFETY: By the type's invariant there is a value, and nothing borrows it.
+            unsafe { place.drop_in_place() };
+        }
+        // SAFETY: The allocation is ours.
+        unsafe { bindings::rpmu_free_percpu(self.base.as_ptr()) };
+    }
+}

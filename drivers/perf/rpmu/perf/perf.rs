@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A safe wrapper over the perf_event core, for drivers of per-CPU counters.
+//!
+//! A driver implements [`Pmu`] and creates a [`Registration`]. The wrapper places events on
+//! counters, runs their start/stop state machine, and does all period and count arithmetic; the
+//! driver is left with programming registers and describing samples.
+//!
+//! # What may interrupt what
+//!
+//! Each hook's first argument says where it runs.
+//!
+//! | Token | Context | Can be interrupted by | Gives |
+//! |---|---|---|---|
+//! | [`Request`] | a task, on any CPU; may sleep | everything | the attributes, the leader |
+//! | [`Sched`] | this CPU, interrupts off, never in an NMI | [`Nmi`], [`Local`] | `&mut Plan` |
+//! | [`Local`] | this CPU, interrupts off, perhaps in an NMI | [`Nmi`], [`Local`] | `&Shared` |
+//! | [`Nmi`] | this CPU's NMI handler | nothing | `&mut Scratch`, samples |
+//!
+//! Emitting a sample can call the [`Local`] hooks before it returns: the core stops a throttled
+//! group, restarts an event whose period it has tuned, and reads siblings.
+//!
+//! # What the types guarantee
+//!
+//! - Tokens and events cannot leave their CPU or outlive their hook.
+//! - An NMI cannot reach [`Pmu::Plan`], and nothing else can reach [`NmiSource::Scratch`].
+//! - A register is reached only through a claim, with interrupts off.
+//! - A sample's buffers outlive its delivery, and no byte of it is uninitialised.
+//! - Dropping a [`Registration`] waits for every hook to finish.
+//!
+//! # What they cannot
+//!
+//! - That a hook which an NMI can reach does not panic, allocate, sleep or lock. `Mutex`,
+//!   `Instant::now` and `local_interrupt_disable` all compile there, and are all wrong there.
+//! - That a sample shows an unprivileged user no kernel or physical address. Ask
+//!   [`Request::may_see_kernel`].
+
+// A panic in an NMI is fatal, and the kernel checks for overflow.
+#![warn(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod abi_checks;
+pub mod allocator;
+pub mod apic;
+mod bindings;
+mod callbacks;
+mod context;
+pub mod cpu;
+mod driver;
+mod event;
+mod hotplug;
+pub mod msr;
+pub mod nmi;
+mod percpu;
+mod registration;
+mod request;
+mod sample;
+mod schedule;
+pub mod sysfs;
+pub mod takeover;
+mod unexported;
+
+pub use context::{with_irqs_off, IrqsOff, Local, Nmi, Sched};
+pub use driver::{NmiSource, Pmu};
+pub use event::{Active, Event};
+pub use registration::{Description, Registration, TypeNumber};
+pub use request::{errno, Accepted, Leader, Request};
+pub use sample::{Due, Overflow, Sample};
+
+const __LOG_PREFIX: &[u8] = b"rpmu\0";

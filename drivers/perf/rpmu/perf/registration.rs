@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Registering a PMU with the perf core.
+
+use crate::{
+    bindings, callbacks,
+    hotplug::{Hooks, Watcher},
+    nmi::{Attachment, Dispatcher, Source},
+    percpu::PerCpu,
+    schedule::{CpuState, Scheduler},
+    sysfs::{Files, Groups},
+    unexported, IrqsOff, Local, Nmi, NmiSource, Pmu,
+};
+use core::cell::UnsafeCell;
+use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
+
+/// The number by which `perf_event_attr.type` selects a PMU.
+#[derive(Clone, Copy)]
+pub struct TypeNumber(pub(crate) c_int);
+
+impl TypeNumber {
+    /// Any that is free.
+    pub const ANY: Self = Self(-1);
+    /// That of the CPU's own PMU, which also gets perf's generic hardware events.
+    pub const CORE: Self = Self(bindings::PERF_TYPE_RAW as c_int);
+}
+
+/// How a PMU appears to users.
+pub struct Description {
+    /// Its directory in `/sys/bus/event_source/devices`. It must be free.
+    pub name: &'static CStr,
+    /// It must be free, too.
+    pub type_number: TypeNumber,
+    /// The module that its events keep loaded.
+    pub module: &'static ThisModule,
+    /// The contents of its directory.
+    pub files: Files,
+}
+
+/// A PMU, from just before it is registered until nothing can reach it.
+pub(crate) struct Core<P: Pmu> {
+    pub(crate) pmu: Opaque<bindings::pmu>,
+    pub(crate) driver: P,
+    pub(crate) cpus: PerCpu<CpuState<P>>,
+    _groups: Groups,
+}
+
+// SAFETY: The perf core synchronises its use of `pmu`, and the other fields are `Send` and `Sync`.
+unsafe impl<P: Pmu> Send for Core<P> {}
+// SAFETY: As above.
+unsafe impl<P: Pmu> Sync for Core<P> {}
+
+impl<P: Pmu> Core<P> {
+    fn new(module: &ThisModule, files: Files, driver: P) -> Result<Arc<Self>> {
+        unexported::link()?;
+        let groups = Groups::new(files)?;
+        let pmu = bindings::pmu {
+            module: module.as_ptr(),
+            attr_groups: groups.as_ptr(),
+            ..callbacks::table::<P>()
+        };
+        let cpus = PerCpu::new(CpuState::new)?;
+        Ok(Arc::new(
+            Self {
+                pmu: Opaque::new(pmu),
+                driver,
+                cpus,
+                _groups: groups,
+            },
+            GFP_KERNEL,
+        )?)
+    }
+
+    /// # Safety
+    ///
+    /// `pmu` is part of a `Core<P>` that outlives `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(pmu: *mut bindings::pmu) -> &'a Self {
+        // SAFETY: The caller's promise.
+        unsafe { &*container_of!(Opaque::cast_from(pmu), Self, pmu) }
+    }
+}
+
+impl<P: Pmu> Hooks for Core<P> {
+    unsafe fn online(&self, irqs: IrqsOff<'_>) -> Result {
+        // SAFETY: The trait promises that we are in no NMI and no other callback.
+        unsafe { Scheduler::new(Local::new(self, irqs)) }.online()
+    }
+
+    unsafe fn offline(&self, irqs: IrqsOff<'_>) {
+        // SAFETY: As above.
+        unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
+    }
+}
+
+struct Scratch<T>(UnsafeCell<T>);
+
+// SAFETY: Only its CPU's NMI handler reaches it, and NMIs do not nest.
+unsafe impl<T: Send> Sync for Scratch<T> {}
+
+struct Interrupts<P: NmiSource> {
+    core: Arc<Core<P>>,
+    scratch: PerCpu<Scratch<P::Scratch>>,
+}
+
+impl<P: NmiSource> Source for Interrupts<P> {
+    unsafe fn interrupt(&self, irqs: IrqsOff<'_>, regs: *mut bindings::pt_regs) -> u32 {
+        let local = Local::new(&self.core, irqs);
+        if local.occupied().0 == 0 {
+            return 0;
+        }
+        // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid. The
+        // calls were linked when the core was made.
+        unsafe {
+            let began = bindings::sched_clock();
+            let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
+            let served = self.core.driver.interrupt(Nmi::new(local, regs), scratch);
+            if served != 0 {
+                bindings::rpmu_inc_perf_irq_stat();
+                // The core lowers the sample rate if we take too much of the CPU.
+                bindings::rpmu_perf_sample_event_took(bindings::sched_clock().wrapping_sub(began));
+            }
+            served
+        }
+    }
+
+    fn expects_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
+        self.core.cpus.this_cpu(irqs).expects_late_nmi()
+    }
+}
+
+/// A PMU that users can open events on until this is dropped.
+///
+/// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them.
+///
+/// # Invariants
+///
+/// `core.pmu` is registered.
+pub struct Registration<P: Pmu> {
+    // Dropped in this order, once no event is left: the interrupt's source, then its handler.
+    _hotplug: Watcher,
+    _nmi: Attachment,
+    core: Arc<Core<P>>,
+}
+
+impl<P: NmiSource> Registration<P> {
+    /// Registers a PMU whose counters raise NMIs.
+    pub fn with_nmi(
+        description: Description,
+        driver: P,
+        dispatcher: &Arc<Dispatcher>,
+    ) -> Result<Self> {
+        let Description {
+            name,
+            type_number,
+            module,
+            files,
+        } = description;
+        let core = Core::new(module, files, driver)?;
+        let scratch = PerCpu::new(|| Scratch(UnsafeCell::default()))?;
+        let interrupts = Arc::new(
+            Interrupts {
+                core: core.clone(),
+                scratch,
+            },
+            GFP_KERNEL,
+        )?;
+        let nmi = Attachment::new(dispatcher, interrupts)?;
+        let hotplug = Watcher::new(name, core.clone())?;
+        // SAFETY: The PMU is complete and on the heap, and we unregister it before it is freed.
+        to_result(unsafe {
+            bindings::perf_pmu_register(core.pmu.get(), name.as_char_ptr(), type_number.0)
+        })?;
+        Ok(Self {
+            _hotplug: hotplug,
+            _nmi: nmi,
+            core,
+        })
+    }
+}
+
+impl<P: Pmu> Drop for Registration<P> {
+    fn drop(&mut self) {
+        // SAFETY: The type's invariant. It fails only for a PMU with an `event_unmapped` hook,
+        // which is why we offer none.
+        unsafe { bindings::perf_pmu_unregister(self.core.pmu.get()) };
+    }
+}

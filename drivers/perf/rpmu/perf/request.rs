@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Opening an event.
+
+use crate::{
+    bindings,
+    event::{Origin, Private},
+    Event, Pmu,
+};
+use core::{cell::Cell, sync::atomic::AtomicU32};
+use hw::{
+    abi::{Attr, Exclude, Kind, Rate, Refusal},
+    period::{Limits, Period},
+    placement::{Placement, Slots},
+    run::Run,
+};
+use kernel::prelude::*;
+
+/// The error that the core expects for a refusal.
+pub fn errno(refusal: Refusal) -> Error {
+    match refusal {
+        Refusal::Invalid => EINVAL,
+        Refusal::Unsupported => EOPNOTSUPP,
+        Refusal::NoSuchEvent => ENOENT,
+    }
+}
+
+/// Who leads the group that a new event joins.
+pub enum Leader<'a, P> {
+    /// The new event itself.
+    Itself,
+    /// An event of this PMU.
+    Ours(Event<'a, P>),
+    /// An event of another PMU, perhaps a software one.
+    Foreign,
+}
+
+/// An event that someone wants to open, or that a new task inherits.
+pub struct Request<'a, P> {
+    /// Its attributes.
+    pub attr: Attr,
+    /// Its leader.
+    pub leader: Leader<'a, P>,
+    may_see_kernel: Cell<Option<bool>>,
+}
+
+impl<P> Request<'_, P> {
+    /// Whether whoever opened the event may learn kernel and physical addresses.
+    pub fn may_see_kernel(&self) -> bool {
+        // SAFETY: We are in a task that may sleep.
+        let answer = self
+            .may_see_kernel
+            .get()
+            .unwrap_or_else(|| unsafe { bindings::perf_allow_kernel() } == 0);
+        self.may_see_kernel.set(Some(answer));
+        answer
+    }
+}
+
+/// A driver's answer to a [`Request`].
+pub struct Accepted<T> {
+    /// The driver's data.
+    pub data: T,
+    /// The counters that can count the event.
+    pub slots: Slots,
+    /// The pieces that they can count.
+    pub limits: Limits,
+    /// The first period, if not the one asked for. It makes a counting event sample.
+    pub period: Option<u64>,
+    /// Whether [`Pmu::task_switched`] must run while the event has a counter.
+    pub sees_task_switches: bool,
+}
+
+/// Returns `None` if the event is for another PMU: the core also offers us those.
+fn describe(attr: &bindings::perf_event_attr, pmu_type: u32) -> Option<Attr> {
+    let kind = match attr.type_ {
+        wanted if wanted == pmu_type => Kind::Raw,
+        bindings::PERF_TYPE_HARDWARE if pmu_type == bindings::PERF_TYPE_RAW => Kind::Hardware,
+        bindings::PERF_TYPE_HW_CACHE if pmu_type == bindings::PERF_TYPE_RAW => Kind::Cache,
+        _ => return None,
+    };
+    // SAFETY: Every view of these unions is a `u64`.
+    let (rate, config1, config2) = unsafe {
+        (
+            attr.__bindgen_anon_1.sample_period,
+            attr.__bindgen_anon_3.config1,
+            attr.__bindgen_anon_4.config2,
+        )
+    };
+    Some(Attr {
+        kind,
+        config: attr.config,
+        config1,
+        config2,
+        rate: match rate {
+            _ if attr.freq() != 0 => Rate::Frequency(rate),
+            0 => Rate::Never,
+            _ => Rate::Period(rate),
+        },
+        sample_type: attr.sample_type,
+        branch_sample_type: attr.branch_sample_type,
+        precise_ip: attr.precise_ip() as u8,
+        exclude: Exclude {
+            user: attr.exclude_user() != 0,
+            kernel: attr.exclude_kernel() != 0,
+            hv: attr.exclude_hv() != 0,
+            idle: attr.exclude_idle() != 0,
+            host: attr.exclude_host() != 0,
+            guest: attr.exclude_guest() != 0,
+        },
+    })
+}
+
+/// Whether the newcomer and the group's members could all run on an idle CPU.
+fn fits<'a, P: Pmu>(
+    driver: &P,
+    new: &Accepted<P::Event>,
+    mut members: impl Iterator<Item = Event<'a, P>>,
+) -> bool {
+    let mut placement = Placement::default();
+    let mut place = |slots| placement.add(slots, |_, _| {}).is_some();
+    place(new.slots)
+        && members.all(|member| {
+            driver.are_compatible(&member, &new.data) && place(member.private().allowed)
+        })
+}
+
+/// Validates `raw` and attaches our data to it. On failure nothing has changed.
+///
+/// # Safety
+///
+/// The caller is `event_init` for `raw`, whose PMU is `driver`'s.
+pub(crate) unsafe fn open<P: Pmu>(driver: &P, raw: *mut bindings::perf_event) -> Result {
+    // SAFETY: Nothing else can reach the event yet.
+    let (attr, pmu, leader, parent) =
+        unsafe { ((*raw).attr, (*raw).pmu, (*raw).group_leader, (*raw).parent) };
+    // SAFETY: The PMU is registered, so its number is fixed.
+    let mut attr = describe(&attr, unsafe { (*pmu).type_ } as u32).ok_or(ENOENT)?;
+    // SAFETY: The core holds the lock of the leader's context, and keeps a parent alive.
+    let (members, ours_leads, inherited) = unsafe {
+        let inherits = !parent.is_null() && (*parent).pmu == pmu;
+        (
+            (leader != raw).then(|| Event::<P>::members(leader, pmu)),
+            (leader != raw && (*leader).pmu == pmu).then(|| Event::new(leader)),
+            inherits.then(|| Event::<P>::new(parent).private().origin),
+        )
+    };
+
+    // A child's copy is judged as its parent was: with the opener's rights and the opener's words.
+    let asked = attr.rate;
+    let opened_without_period =
+        inherited.map_or(asked == Rate::Never, |origin| origin.opened_without_period);
+    if opened_without_period {
+        attr.rate = Rate::Never;
+    }
+    let request = Request {
+        attr,
+        leader: match ours_leads {
+            Some(leader) => Leader::Ours(leader),
+            None if leader == raw => Leader::Itself,
+            None => Leader::Foreign,
+        },
+        may_see_kernel: Cell::new(inherited.and_then(|origin| origin.may_see_kernel)),
+    };
+    let accepted = driver.init(&request)?;
+    if !fits(driver, &accepted, members.into_iter().flatten()) {
+        return Err(EINVAL);
+    }
+
+    let period = match asked {
+        Rate::Period(period) if opened_without_period => Some(period),
+        Rate::Period(period) => accepted.period.or(Some(period)),
+        Rate::Frequency(1..) => accepted.period.or(Some(accepted.limits.min)),
+        Rate::Frequency(0) => None,
+        Rate::Never => accepted.period,
+    };
+    let length = period
+        .unwrap_or(accepted.limits.max)
+        .clamp(1, i64::MAX as u64);
+    let tuned = matches!(asked, Rate::Frequency(1..));
+    let private = Private {
+        data: accepted.data,
+        run: Run::default(),
+        placed: AtomicU32::new(0),
+        allowed: accepted.slots,
+        limits: accepted.limits,
+        sampling: period.is_some(),
+        tuned,
+        sees_task_switches: accepted.sees_task_switches,
+        origin: Origin {
+            may_see_kernel: request.may_see_kernel.get(),
+            opened_without_period,
+        },
+    };
+    let private = KBox::into_raw(KBox::new(private, GFP_KERNEL)?);
+
+    // SAFETY: Nothing else can reach the event yet, and nothing fails from here on.
+    unsafe {
+        (*raw).pmu_private = private.cast();
+        (*raw).destroy = Some(destroy::<P>);
+        if asked == Rate::Never && period.is_some() {
+            (*raw).attr.__bindgen_anon_1.sample_period = length;
+        }
+        if accepted.sees_task_switches {
+            (*raw).attach_state |= bindings::PERF_ATTACH_SCHED_CB;
+        }
+        Event::<P>::new(raw).set_period(Period {
+            length,
+            current: length,
+            left: length as i64,
+            tuned,
+        });
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// The core calls this once, for an event that [`open`] accepted and nothing uses any more.
+unsafe extern "C" fn destroy<P: Pmu>(raw: *mut bindings::perf_event) {
+    // SAFETY: The caller's promise.
+    drop(unsafe { KBox::<Private<P::Event>>::from_raw((*raw).pmu_private.cast()) });
+}

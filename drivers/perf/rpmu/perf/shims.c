@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Symbols for the kernel's inline functions and macros, which Rust cannot call. */
+
+#include <linux/cpuhotplug.h>
+#include <linux/ratelimit.h>
+#include <rpmu/bindings.h>
+
+#include <asm/msr.h>
+
+/* Rust cannot initialise a static mutex at compile time. */
+DEFINE_MUTEX(rpmu_allocator_lock);
+
+unsigned long rpmu_local_irq_save(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	return flags;
+}
+
+void rpmu_local_irq_restore(unsigned long flags)
+{
+	local_irq_restore(flags);
+}
+
+unsigned long rpmu_jiffies(void)
+{
+	return jiffies;
+}
+
+bool rpmu_printk_ratelimit(void)
+{
+	static DEFINE_RATELIMIT_STATE(state, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
+
+	return __ratelimit(&state);
+}
+
+void rpmu_synchronize_rcu_tasks(void)
+{
+	synchronize_rcu_tasks();
+}
+
+unsigned long rpmu_start_kernel_map(void)
+{
+	return __START_KERNEL_map;
+}
+
+unsigned long rpmu_modules_vaddr(void)
+{
+	return MODULES_VADDR;
+}
+
+unsigned long rpmu_modules_end(void)
+{
+	return MODULES_END;
+}
+
+void *rpmu_alloc_percpu(size_t size, size_t align)
+{
+	return (void *)(uintptr_t)__alloc_percpu(size, align);
+}
+
+void rpmu_free_percpu(void *base)
+{
+	free_percpu((void __percpu *)(uintptr_t)base);
+}
+
+void *rpmu_this_cpu_ptr(void *base)
+{
+	return this_cpu_ptr((void __percpu *)(uintptr_t)base);
+}
+
+void *rpmu_per_cpu_ptr(void *base, unsigned int cpu)
+{
+	return per_cpu_ptr((void __percpu *)(uintptr_t)base, cpu);
+}
+
+bool rpmu_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
+}
+
+int rpmu_cpuhp_setup_state_multi(const char *name, rpmu_cpuhp_fn up, rpmu_cpuhp_fn down)
+{
+	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, name, up, down);
+}
+
+int rpmu_cpuhp_state_add_instance(int state, struct hlist_node *node)
+{
+	return cpuhp_state_add_instance(state, node);
+}
+
+void rpmu_cpuhp_state_remove_instance(int state, struct hlist_node *node)
+{
+	cpuhp_state_remove_instance(state, node);
+}
+
+void rpmu_cpuhp_remove_multi_state(int state)
+{
+	cpuhp_remove_multi_state(state);
+}
+
+u64 rpmu_rdmsr(u32 msr)
+{
+	return native_read_msr(msr);
+}
+
+void rpmu_wrmsr(u32 msr, u64 value)
+{
+	native_write_msr(msr, value);
+}
+
+int rpmu_rdmsr_safe(u32 msr, u64 *value)
+{
+	return native_read_msr_safe(msr, value);
+}
+
+int rpmu_wrmsr_safe(u32 msr, u64 value)
+{
+	return native_write_msr_safe(msr, value);
+}
+
+/* Unlike the kernel's rdpmc(), a missing counter warns and reads zero, as rdmsr does. */
+u64 rpmu_rdpmc(u32 index)
+{
+	u32 low, high;
+
+	asm volatile("1: rdpmc\n2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_RDMSR)
+		     : "=a" (low), "=d" (high) : "c" (index));
+	return (u64)high << 32 | low;
+}
+
+/* The static calls behind apic_read() and apic_write() are not exported. */
+u32 rpmu_apic_read(u32 reg)
+{
+	return apic->read(reg);
+}
+
+void rpmu_apic_write(u32 reg, u32 value)
+{
+	apic->write(reg, value);
+}
+
+void rpmu_inc_perf_irq_stat(void)
+{
+	inc_perf_irq_stat();
+}
+
+void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_show_fn show)
+{
+	*attr = (struct device_attribute){ .attr = { .name = name, .mode = 0444 }, .show = show };
+	sysfs_attr_init(&attr->attr);
+}
+
+void rpmu_init_group(struct attribute_group *group, const char *name, struct attribute **attrs)
+{
+	*group = (struct attribute_group){ .name = name, .attrs = attrs };
+}
+
+void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period)
+{
+	perf_sample_data_init(data, 0, period);
+}
+
+void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_event *event,
+				    struct perf_raw_record *raw)
+{
+	perf_sample_save_raw_data(data, event, raw);
+}
+
+void rpmu_perf_sample_save_brstack(struct perf_sample_data *data, struct perf_event *event,
+				   struct perf_branch_stack *stack, u64 *counters)
+{
+	perf_sample_save_brstack(data, event, stack, counters);
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sets the kernel's own PMUs aside, so that ours can have their names, and hands them back.
+
+use crate::{bindings, nmi::Dispatcher, TypeNumber};
+use core::ptr::{self, NonNull};
+use kernel::{
+    bindings::{bus_find_device, bus_type, device_match_name, put_device},
+    error::{from_err_ptr, to_result},
+    prelude::*,
+};
+
+/// Any PMU leads to the bus that they are all on, and any event to a PMU.
+fn event_source_bus() -> Result<*const bus_type> {
+    let mut attr = bindings::perf_event_attr {
+        type_: bindings::PERF_TYPE_SOFTWARE,
+        size: size_of::<bindings::perf_event_attr>() as u32,
+        config: bindings::PERF_COUNT_SW_DUMMY.into(),
+        ..Default::default()
+    };
+    attr.set_disabled(1);
+    // SAFETY: The attributes and the task are valid. The software PMU, its device and the bus
+    // are never freed.
+    unsafe {
+        let task = current!().as_ptr();
+        let event = from_err_ptr(bindings::perf_event_create_kernel_counter(
+            &mut attr,
+            -1,
+            task,
+            None,
+            ptr::null_mut(),
+        ))?;
+        let device = (*(*event).pmu).dev;
+        bindings::perf_event_release_kernel(event);
+        NonNull::new(device)
+            .map(|device| (*device.as_ptr()).bus)
+            .ok_or(ENODEV)
+    }
+}
+
+/// Finds the PMU called `name`, which must be part of the kernel's image and so never freed.
+fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pmu>>> {
+    // SAFETY: The bus is valid, and the data of each of its devices is the `struct pmu`.
+    let (pmu, is_builtin) = unsafe {
+        let device = bus_find_device(
+            bus,
+            ptr::null_mut(),
+            name.as_char_ptr().cast(),
+            Some(device_match_name),
+        );
+        if device.is_null() {
+            return Ok(None);
+        }
+        let pmu = (*device).driver_data.cast::<bindings::pmu>();
+        put_device(device);
+        let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
+        (pmu, image.contains(&(pmu as c_ulong)))
+    };
+    if !is_builtin {
+        pr_err!("another module provides {name}: remove it first\n");
+        return Err(EBUSY);
+    }
+    Ok(NonNull::new(pmu))
+}
+
+/// # Invariants
+///
+/// The PMU is part of the kernel's image, and we have unregistered it.
+struct SetAside(NonNull<bindings::pmu>);
+
+impl SetAside {
+    /// Fails with `EBUSY`, and changes nothing, if the PMU has an event.
+    fn new(pmu: NonNull<bindings::pmu>) -> Result<Self> {
+        extern "C" fn ignore(_: *mut bindings::perf_event, _: *mut bindings::mm_struct) {}
+
+        // Unregistering revokes live events, unless the PMU has this hook: then it refuses, and
+        // decides when no event can be half open. So we lend it one.
+        // SAFETY: The PMU is never freed, and the core reads the hook once for each use.
+        unsafe {
+            let hook = &raw mut (*pmu.as_ptr()).event_unmapped;
+            let own = hook.read();
+            hook.write_volatile(own.or(Some(ignore)));
+            let result = to_result(bindings::perf_pmu_unregister(pmu.as_ptr()));
+            hook.write_volatile(own);
+            if result.is_err() && own.is_none() {
+                // A task may be inside `ignore`, and this module may be about to go.
+                bindings::rpmu_synchronize_rcu_tasks();
+            }
+            result.map(|()| Self(pmu))
+        }
+    }
+
+    fn name(&self) -> &CStr {
+        // SAFETY: A built-in PMU's name is static.
+        unsafe { CStr::from_char_ptr((*self.0.as_ptr()).name) }
+    }
+
+    fn type_number(&self) -> c_int {
+        // SAFETY: By the type's invariant nothing else uses the PMU.
+        unsafe { (*self.0.as_ptr()).type_ }
+    }
+}
+
+impl Drop for SetAside {
+    fn drop(&mut self) {
+        let pmu = self.0.as_ptr();
+        // SAFETY: By the type's invariant nothing else uses the PMU. Unregistering freed what
+        // these two fields point to.
+        let result = to_result(unsafe {
+            (*pmu).dev = ptr::null_mut();
+            (*pmu).cpu_pmu_context = ptr::null_mut();
+            bindings::perf_pmu_register(pmu, (*pmu).name, (*pmu).type_)
+        });
+        if let Err(error) = result {
+            pr_err!(
+                "cannot hand {} back ({error:?}): it is missing until the next boot\n",
+                self.name()
+            );
+        }
+    }
+}
+
+/// # Invariants
+///
+/// The action is part of the kernel's image, and we have taken it off the local chain.
+struct SetAsideHandler(NonNull<bindings::nmiaction>);
+
+impl Drop for SetAsideHandler {
+    fn drop(&mut self) {
+        // SAFETY: The type's invariant.
+        unsafe { bindings::__register_nmi_handler(bindings::NMI_LOCAL, self.0.as_ptr()) };
+    }
+}
+
+/// A built-in driver.
+pub struct Builtin {
+    /// The PMUs that share its registers. Those that are not registered are passed over.
+    pub pmus: &'static [&'static CStr],
+    /// The name of its NMI handler, which would otherwise go on acting on our interrupts.
+    pub nmi_handler: &'static CStr,
+    /// What the log advises when one of the PMUs is in use.
+    pub if_busy: &'static CStr,
+}
+
+/// A built-in driver that is out of service until this is dropped.
+///
+/// Drop the registrations that use its names first.
+pub struct Takeover {
+    // The handler must be back before an event can be opened.
+    _handler: Option<SetAsideHandler>,
+    pmus: KVec<SetAside>,
+}
+
+// SAFETY: PMUs and handlers may be registered from any task.
+unsafe impl Send for Takeover {}
+// SAFETY: Shared references only read fields that nothing writes.
+unsafe impl Sync for Takeover {}
+
+impl Takeover {
+    /// Sets all of `builtin` aside, or none of it. A PMU that is in use gives `EBUSY`.
+    pub fn new(builtin: &Builtin, dispatcher: &Dispatcher) -> Result<Self> {
+        let bus = event_source_bus()?;
+        let mut pmus = KVec::with_capacity(builtin.pmus.len(), GFP_KERNEL)?;
+        for name in builtin.pmus {
+            if let Some(pmu) = find(bus, name)? {
+                let pmu = SetAside::new(pmu)
+                    .inspect_err(|_| pr_err!("{name} is in use: {}\n", builtin.if_busy))?;
+                pmus.push(pmu, GFP_KERNEL)?;
+            }
+        }
+        let handler = dispatcher.find_builtin(builtin.nmi_handler).map(|action| {
+            // SAFETY: The handler's PMUs are gone, so it has nothing to serve.
+            unsafe {
+                bindings::unregister_nmi_handler(
+                    bindings::NMI_LOCAL,
+                    builtin.nmi_handler.as_char_ptr(),
+                )
+            };
+            SetAsideHandler(action)
+        });
+        Ok(Self {
+            _handler: handler,
+            pmus,
+        })
+    }
+
+    /// The number under which to register a replacement for the PMU called `name`.
+    pub fn type_number(&self, name: &CStr) -> TypeNumber {
+        let pmu = self.pmus.iter().find(|pmu| pmu.name() == name);
+        pmu.map_or(TypeNumber::ANY, |pmu| TypeNumber(pmu.type_number()))
+    }
+}

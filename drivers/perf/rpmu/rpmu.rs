@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! rpmu: AMD IBS and the Intel core PMU, in place of the kernel's built-in drivers.
+
+#![forbid(unsafe_code)]
+// A panic in an NMI is fatal, and the kernel checks for overflow.
+#![warn(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod ibs;
+mod intel;
+
+use hw::cpu::{Cpuid, Vendor};
+use kernel::prelude::*;
+use perf::{allocator::Allocator, cpu::ThisCpu, sysfs::Files};
+
+module! {
+    type: Rpmu,
+    name: "rpmu",
+    description: "AMD IBS and Intel core PMU driver",
+    license: "GPL",
+    params: {
+        ibs: bool {
+            default: true,
+            description: "Take over AMD IBS (default: 1)",
+        },
+        intel: bool {
+            default: true,
+            description: "Take over the Intel core PMU (default: 1)",
+        },
+    },
+}
+
+/// The owner of our registers, and what `caps/driver` reads.
+const NAME: &CStr = c"rpmu";
+
+/// The files that each of our PMUs starts with.
+fn common_files() -> Result<Files> {
+    let mut files = Files::default();
+    files.cap(c"driver", fmt!("{NAME}"))?;
+    Ok(files)
+}
+
+/// Unloading drops the fields in order. So does a load that fails part way.
+struct Rpmu {
+    _ibs: Option<ibs::Driver>,
+    _intel: Option<intel::Driver>,
+    _allocator: Allocator,
+}
+
+impl kernel::Module for Rpmu {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        let (ibs, intel) = (
+            module_parameters::ibs.value(),
+            module_parameters::intel.value(),
+        );
+        let mut this = Self {
+            _ibs: None,
+            _intel: None,
+            _allocator: Allocator::new()?,
+        };
+        match ThisCpu.vendor() {
+            Vendor::Amd if ibs => this._ibs = Some(ibs::Driver::new(module)?),
+            Vendor::Intel if intel => this._intel = Some(intel::Driver::new(module)?),
+            Vendor::Other if ibs || intel => {
+                pr_err!("this is neither an AMD nor an Intel CPU: use the kernel's own driver\n");
+                return Err(ENODEV);
+            }
+            _ => pr_info!("leaving the PMUs alone, as the parameters ask\n"),
+        }
+        Ok(this)
+    }
+}

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the perf crate sees of C: the input to bindgen, and the prototypes of our shims. */
+#ifndef _RPMU_BINDINGS_H
+#define _RPMU_BINDINGS_H
+
+#include <linux/device.h>
+#include <linux/kallsyms.h>
+#include <linux/kprobes.h>
+#include <linux/perf_event.h>
+#include <linux/sched/clock.h>
+#include <linux/syscore_ops.h>
+#include <linux/uaccess.h>
+
+#include <asm/apic.h>
+#include <asm/nmi.h>
+
+/* Constants that bindgen cannot evaluate as macros. */
+enum {
+	RPMU_HZ = HZ,
+	RPMU_KSYM_SYMBOL_LEN = KSYM_SYMBOL_LEN,
+};
+
+/* shims.c: inline functions and macros, each under its own name. */
+extern struct mutex rpmu_allocator_lock;
+
+unsigned long rpmu_local_irq_save(void);
+void rpmu_local_irq_restore(unsigned long flags);
+unsigned long rpmu_jiffies(void);
+bool rpmu_printk_ratelimit(void);
+void rpmu_synchronize_rcu_tasks(void);
+unsigned long rpmu_start_kernel_map(void);
+unsigned long rpmu_modules_vaddr(void);
+unsigned long rpmu_modules_end(void);
+
+void *rpmu_alloc_percpu(size_t size, size_t align);
+void rpmu_free_percpu(void *base);
+void *rpmu_this_cpu_ptr(void *base);
+void *rpmu_per_cpu_ptr(void *base, unsigned int cpu);
+bool rpmu_cpu_possible(unsigned int cpu);
+
+typedef int (*rpmu_cpuhp_fn)(unsigned int cpu, struct hlist_node *node);
+int rpmu_cpuhp_setup_state_multi(const char *name, rpmu_cpuhp_fn up, rpmu_cpuhp_fn down);
+int rpmu_cpuhp_state_add_instance(int state, struct hlist_node *node);
+void rpmu_cpuhp_state_remove_instance(int state, struct hlist_node *node);
+void rpmu_cpuhp_remove_multi_state(int state);
+
+u64 rpmu_rdmsr(u32 msr);
+void rpmu_wrmsr(u32 msr, u64 value);
+int rpmu_rdmsr_safe(u32 msr, u64 *value);
+int rpmu_wrmsr_safe(u32 msr, u64 value);
+u64 rpmu_rdpmc(u32 index);
+u32 rpmu_apic_read(u32 reg);
+void rpmu_apic_write(u32 reg, u32 value);
+void rpmu_inc_perf_irq_stat(void);
+
+typedef ssize_t (*rpmu_show_fn)(struct device *dev, struct device_attribute *attr, char *buf);
+void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_show_fn show);
+void rpmu_init_group(struct attribute_group *group, const char *name, struct attribute **attrs);
+
+void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period);
+void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_event *event,
+				    struct perf_raw_record *raw);
+void rpmu_perf_sample_save_brstack(struct perf_sample_data *data, struct perf_event *event,
+				   struct perf_branch_stack *stack, u64 *counters);
+
+/* unexported_calls.c: functions that the kernel does not export. */
+struct rpmu_unexported {
+	const char *name;
+	void (*link)(void *address);
+};
+
+const struct rpmu_unexported *rpmu_unexported(unsigned int index);
+
+typeof(perf_event_overflow) rpmu_perf_event_overflow;
+typeof(perf_event_account_interrupt) rpmu_perf_event_account_interrupt;
+typeof(perf_prepare_sample) rpmu_perf_prepare_sample;
+typeof(perf_sample_event_took) rpmu_perf_sample_event_took;
+typeof(perf_sched_cb_inc) rpmu_perf_sched_cb_inc;
+typeof(perf_sched_cb_dec) rpmu_perf_sched_cb_dec;
+
+#endif
