@@ -24,10 +24,12 @@ const NMI_GATE: u64 = 0xffff_fe00_0000_0020;
 /// TF, IF and NT, which an exception clears.
 const FLAGS_CLEARED_ON_ENTRY: u64 = 0x4300;
 
-/// The instructions that run between two NMIs, unless a register write comes first.
+/// An NMI raised within so many instructions of the last one's end waits until [`NMI_GAP`] have
+/// run, or until a register is written.
 ///
 /// An emulated NMI takes so long that perf's default frequency leaves no time for anything else.
-/// The core then shortens the period until the guest makes no progress at all.
+/// The core then shortens the period until, without this, the guest makes no progress at all.
+const NMI_TOO_SOON: usize = 16;
 const NMI_GAP: usize = 1000;
 
 /// What remains to be done once an intercepted instruction has run.
@@ -52,7 +54,8 @@ pub struct Vcpu {
     nmi: Option<NmiCost>,
     pending: Option<Pending>,
     nmi_held: bool,
-    gap_left: usize,
+    /// Instructions since the last NMI ended.
+    since_nmi: usize,
     nmi_in_flight: bool,
 }
 
@@ -65,7 +68,7 @@ impl Vcpu {
             nmi: None,
             pending: None,
             nmi_held: false,
-            gap_left: 0,
+            since_nmi: NMI_GAP,
             nmi_in_flight: false,
         }
     }
@@ -79,8 +82,10 @@ impl Vcpu {
     }
 
     fn deliver_nmi(&mut self, guest: &mut Guest, at_once: bool) {
-        self.nmi_held |= self.pmu.take_nmi();
-        if self.nmi_held && (at_once || self.gap_left == 0) {
+        let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
+// The CPU latches one NMI, so a second merges with one that it has yet to take.
+self.nmi_held |= self.pmu.take_nmi() && !self.nmi_in_flight;
+if self.nmi_held && (at_once || self.since_nmi >= patience) {
             self.nmi_held = false;
             self.nmi_in_flight = true;
             guest.send_nmi(self.index);
@@ -97,10 +102,7 @@ impl Vcpu {
         if let Some(resume) = self.complete(guest) {
             return Some(resume);
         }
-        self.gap_left = match self.nmi {
-            Some(_) => NMI_GAP,
-            None => self.gap_left.saturating_sub(block.insns.len()),
-        };
+        self.since_nmi = match self.nmi { Some(_) => 0, None => self.since_nmi + block.insns.len() };
         self.nmi.take_if(|nmi| nmi.add(block));
         if self.is_running() {
             let target = Target {

@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Intel's counters against known answers, whichever driver is behind them. */
+#include "kselftest_harness.h"
+
+#include "event.h"
+#include "loops.h"
+#include "machine.h"
+#include "totals.h"
+
+#define LAPS 100000
+
+static unsigned long word;
+
+FIXTURE(counters) {
+};
+
+FIXTURE_SETUP(counters)
+{
+	SKIP_UNLESS(pmu_has("cpu", "caps/branches"), "this is not an Intel CPU with an LBR");
+	NEEDS_MODEL();
+	pin_to_cpu(0);
+}
+
+FIXTURE_TEARDOWN(counters)
+{
+}
+
+static struct perf_event_attr raw(__u64 config)
+{
+	return (struct perf_event_attr) {
+		.type = PERF_TYPE_RAW,
+		.config = config,
+		.exclude_kernel = 1,
+	};
+}
+
+static struct perf_event_attr generic(__u64 config)
+{
+	return (struct perf_event_attr){ .config = config, .exclude_kernel = 1 };
+}
+
+static __attribute__((noipa)) void run(const struct event *leader, unsigned long laps)
+{
+	while_enabled(leader)
+		counted_loop(laps, &word);
+}
+
+TEST_F(counters, a_group_counts_exactly)
+{
+	const struct {
+		struct perf_event_attr attr;
+		__u64 per_lap;
+	} members[] = {
+		{ generic(PERF_COUNT_HW_INSTRUCTIONS), COUNTED_LOOP_INSTRUCTIONS },
+		{ generic(PERF_COUNT_HW_INSTRUCTIONS), COUNTED_LOOP_INSTRUCTIONS },
+		{ generic(PERF_COUNT_HW_BRANCH_INSTRUCTIONS), COUNTED_LOOP_BRANCHES },
+		{ raw(LOADS), COUNTED_LOOP_LOADS },
+		{ raw(STORES), COUNTED_LOOP_STORES },
+	};
+	struct event events[ARRAY_SIZE(members)];
+	__u64 warm[ARRAY_SIZE(members)], one_lap[ARRAY_SIZE(members)];
+
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		events[i] = event_open(members[i].attr, i ? &events[0] : NULL);
+
+	/* The first run binds symbols, and the second measures what surrounds the loop. */
+	run(&events[0], 1);
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		warm[i] = event_count(&events[i]);
+	run(&events[0], 1);
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		one_lap[i] = event_count(&events[i]) - warm[i];
+	run(&events[0], 1 + LAPS);
+	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
+		EXPECT_EQ(warm[i] + 2 * one_lap[i] + LAPS * members[i].per_lap,
+			  event_count(&events[i]));
+}
+
+TEST_F(counters, a_running_counter_can_be_read)
+{
+	struct perf_event_attr attr = raw(STORES);
+	struct event event;
+
+	/* Overflows come between the reads, and must not be counted twice. */
+	attr.sample_period = 1000;
+	event = event_open(attr, NULL);
+	event_enable(&event);
+	for (int i = 1; i <= 30; i++) {
+		counted_loop(10000, &word);
+		ASSERT_EQ(i * COUNTED_LOOP_STORES, event_count(&event) / 10000)
+			TH_LOG("read %d", i);
+	}
+}
+
+TEST_F(counters, misses_follow_the_workload)
+{
+	struct event branches = event_open(generic(PERF_COUNT_HW_BRANCH_MISSES), NULL);
+	struct event references = event_open(generic(PERF_COUNT_HW_CACHE_REFERENCES), &branches);
+	struct event misses = event_open(generic(PERF_COUNT_HW_CACHE_MISSES), &branches);
+	char *buffer = big_buffer();
+
+	run(&branches, LAPS);
+	EXPECT_LT(event_count(&branches), LAPS / 100);
+	EXPECT_LT(event_count(&references), LAPS / 100);
+	while_enabled(&branches) {
+		guessing_loop(LAPS);
+		missing_loop(LAPS, buffer, BIG_BUFFER);
+	}
+	EXPECT_GT(event_count(&branches), LAPS * 4 / 10);
+	EXPECT_LT(event_count(&branches), LAPS * 6 / 10);
+	EXPECT_GT(event_count(&misses), LAPS * 99 / 100);
+	EXPECT_GE(event_count(&references), event_count(&misses));
+}
+
+TEST_F(counters, more_events_than_counters_take_turns)
+{
+	struct perf_event_attr attr = raw(LOADS);
+	struct event events[12];
+	__u64 total = 0;
+
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		events[i] = event_open(attr, NULL);
+		event_enable(&events[i]);
+	}
+	counted_loop(10 * LAPS, &word);
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		struct { __u64 count, enabled, running; } reading;
+
+		ASSERT_EQ(sizeof(reading), read(events[i].fd, &reading, sizeof(reading)));
+		EXPECT_GT(reading.running, 0);
+		EXPECT_LT(reading.running, reading.enabled);
+		total += reading.count;
+	}
+	/* All eight counters were busy all the time. */
+	EXPECT_EQ(8 * COUNTED_LOOP_LOADS, total / (10 * LAPS));
+}
+
+TEST_F(counters, a_group_must_fit)
+{
+	struct event leader = event_open(raw(LOADS), NULL);
+
+	for (int i = 1; i < 8; i++)
+		event_open(raw(LOADS), &leader);
+	EXPECT_EQ(EINVAL, open_errno(raw(LOADS), leader.fd));
+	/* That one has a fixed counter. */
+	event_open(generic(PERF_COUNT_HW_INSTRUCTIONS), &leader);
+	EXPECT_EQ(EINVAL, open_errno(generic(PERF_COUNT_HW_INSTRUCTIONS), leader.fd));
+}
+
+TEST_F(counters, an_event_moves_to_make_room)
+{
+	struct event flexible = event_open(generic(PERF_COUNT_HW_INSTRUCTIONS), NULL);
+	/* The name of the fixed counter that the first event has taken. */
+	struct event fixed = event_open(raw(0x0100), NULL);
+
+	while_enabled(&flexible) {
+		counted_loop(LAPS, &word);
+		run(&fixed, LAPS);
+	}
+	EXPECT_EQ(2 * COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&flexible) / 1000);
+	EXPECT_EQ(COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&fixed) / 1000);
+}
+
+TEST_F(counters, a_sample_carries_the_counts_of_its_group)
+{
+	struct perf_event_attr attr = raw(LOADS);
+	unsigned int samples = 0;
+	struct event leader;
+
+	attr.sample_period = 1000 * COUNTED_LOOP_LOADS;
+	attr.sample_type = PERF_SAMPLE_READ;
+	attr.read_format = PERF_FORMAT_GROUP;
+	leader = event_open(attr, NULL);
+	event_open(raw(STORES), &leader);
+	run(&leader, LAPS);
+	for_each_sample(&leader, sample) {
+		__u64 laps = sample.values[0] / COUNTED_LOOP_LOADS;
+
+		ASSERT_EQ(2, sample.nr_values);
+		ASSERT_LT(llabs((long long)(sample.values[1] / COUNTED_LOOP_STORES - laps)), 10);
+		samples++;
+	}
+	EXPECT_GE(samples, LAPS / 1000 - 1);
+}
+
+TEST_F(counters, bad_events_are_refused)
+{
+	struct perf_event_attr precise = raw(LOADS);
+
+	precise.sample_period = 1000;
+	precise.precise_ip = 1;
+	EXPECT_EQ(EOPNOTSUPP, open_errno(precise, -1));
+	EXPECT_EQ(EINVAL, open_errno(generic(PERF_COUNT_HW_MAX), -1));
+	EXPECT_EQ(ENOENT, open_errno(generic(PERF_COUNT_HW_STALLED_CYCLES_FRONTEND), -1));
+}
+
+TEST_F(counters, what_cannot_be_honoured_is_refused)
+{
+	struct perf_event_attr no_host = raw(LOADS), no_idle = raw(LOADS);
+
+	NEEDS_RPMU("cpu");
+	no_host.exclude_host = 1;
+	no_idle.exclude_idle = 1;
+	EXPECT_EQ(EINVAL, open_errno(no_host, -1));
+	EXPECT_EQ(EINVAL, open_errno(no_idle, -1));
+}
+
+TEST_F(counters, registers_are_left_as_they_were_found)
+{
+	static const __u32 msrs[] = { 0x186, 0x18d, 0x1d9, 0x38d, 0x38f, 0x14ce };
+	struct perf_event_attr attr = generic(PERF_COUNT_HW_INSTRUCTIONS);
+	__u64 before[ARRAY_SIZE(msrs)];
+	struct event leader;
+
+	NEEDS_RPMU("cpu");
+	write_msr(0, 0x38f, 0xff);
+	for (size_t i = 0; i < ARRAY_SIZE(msrs); i++)
+		before[i] = read_msr(0, msrs[i]);
+	attr.sample_period = 10000;
+	attr.sample_type = PERF_SAMPLE_BRANCH_STACK;
+	attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
+	leader = event_open(attr, NULL);
+	event_open(raw(LOADS), &leader);
+	run(&leader, LAPS);
+	for (size_t i = 0; i < ARRAY_SIZE(msrs); i++) {
+		__u64 after = read_msr(0, msrs[i]);
+
+		/* The built-in driver leaves disabled selections behind, which we clear. */
+		EXPECT_EQ(i < 2 ? 0 : before[i], i < 2 ? after & BIT(22) : after)
+			TH_LOG("MSR %#x", msrs[i]);
+	}
+}
+
+TEST_HARNESS_MAIN

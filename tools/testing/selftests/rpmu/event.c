@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <err.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "event.h"
+
+#define PAGE 4096
+#define BUFFER_SIZE (1024 * PAGE)
+
+int try_open(struct perf_event_attr attr, int cpu, int leader)
+{
+	int fd;
+
+	attr.size = sizeof(attr);
+	attr.disabled |= leader < 0;
+	fd = syscall(SYS_perf_event_open, &attr, cpu < 0 ? 0 : -1, cpu, leader, 0);
+	return fd < 0 ? -errno : fd;
+}
+
+int open_errno(struct perf_event_attr attr, int leader)
+{
+	int fd = try_open(attr, -1, leader);
+
+	return fd < 0 ? -fd : close(fd);
+}
+
+static struct event must_open(struct perf_event_attr attr, int cpu, int leader)
+{
+	struct event event = { .attr = attr, .fd = try_open(attr, cpu, leader) };
+
+	if (event.fd < 0)
+		errx(1, "perf_event_open: %s", strerror(-event.fd));
+	if (!attr.sample_type || attr.inherit)
+		return event;
+	event.page = mmap(NULL, PAGE + BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+			  event.fd, 0);
+	if (event.page == MAP_FAILED)
+		err(1, "mmap");
+	return event;
+}
+
+struct event event_open(struct perf_event_attr attr, const struct event *leader)
+{
+	return must_open(attr, -1, leader ? leader->fd : -1);
+}
+
+struct event event_open_cpu(struct perf_event_attr attr, int cpu)
+{
+	return must_open(attr, cpu, -1);
+}
+
+void event_close(struct event *event)
+{
+	if (event->page)
+		munmap(event->page, PAGE + BUFFER_SIZE);
+	close(event->fd);
+}
+
+void event_enable(const struct event *event)
+{
+	if (ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0))
+		err(1, "enable");
+}
+
+void event_disable(const struct event *event)
+{
+	if (ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0))
+		err(1, "disable");
+}
+
+__u64 event_count(const struct event *event)
+{
+	__u64 values[3];
+
+	if (read(event->fd, values, sizeof(values)) < 8)
+		err(1, "read");
+	return values[0];
+}
+
+static const __u64 *take(const __u64 **cursor, __u64 words)
+{
+	*cursor += words;
+	return *cursor - words;
+}
+
+static void parse(const struct perf_event_attr *attr, const struct perf_event_header *header,
+		  struct sample *sample)
+{
+	const __u64 *cursor = (const __u64 *)(header + 1);
+	const __u64 *end = (const __u64 *)header + header->size / 8;
+	__u64 type = attr->sample_type;
+
+#define WORD(field) (type & (field) ? *cursor++ : 0)
+	*sample = (struct sample){ .misc = header->misc };
+	sample->ip = WORD(PERF_SAMPLE_IP);
+	sample->pid = WORD(PERF_SAMPLE_TID);
+	sample->addr = WORD(PERF_SAMPLE_ADDR);
+	sample->period = WORD(PERF_SAMPLE_PERIOD);
+	sample->nr_values = WORD(PERF_SAMPLE_READ);
+	sample->values = take(&cursor, sample->nr_values);
+	sample->nr_callchain = WORD(PERF_SAMPLE_CALLCHAIN);
+	sample->callchain = take(&cursor, sample->nr_callchain);
+	if (type & PERF_SAMPLE_RAW) {
+		sample->raw_size = *cursor;
+		sample->ibs_caps = *cursor++ >> 32;
+		if (sample->raw_size > sizeof(sample->ibs) + 4)
+			errx(1, "%u bytes of raw data", sample->raw_size);
+		memcpy(sample->ibs, take(&cursor, sample->raw_size / 8), sample->raw_size & ~7);
+	}
+	sample->nr_branches = WORD(PERF_SAMPLE_BRANCH_STACK);
+	sample->branches = (const void *)take(&cursor, 3 * sample->nr_branches);
+	/* Nothing but the size shows the counts, so no test asks for a field after them. */
+	if (sample->nr_branches && cursor != end)
+		sample->counts = take(&cursor, sample->nr_branches);
+	if (WORD(PERF_SAMPLE_REGS_USER))
+		sample->user_reg = *cursor++;
+	sample->weight = WORD(PERF_SAMPLE_WEIGHT_TYPE);
+	sample->data_src = WORD(PERF_SAMPLE_DATA_SRC);
+	if (WORD(PERF_SAMPLE_REGS_INTR))
+		sample->intr_reg = *cursor++;
+	sample->phys_addr = WORD(PERF_SAMPLE_PHYS_ADDR);
+#undef WORD
+
+	if (cursor != end)
+		errx(1, "a sample has %td words to spare", end - cursor);
+}
+
+bool next_sample(struct event *event, struct sample *sample)
+{
+	static __u64 record[8192];
+	const struct perf_event_header *header = (const void *)record;
+	const __u64 *ring = (const __u64 *)event->page + PAGE / 8;
+	__u64 head = __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE);
+	__u64 tail = event->page->data_tail;
+
+	while (tail != head) {
+		/* The size is in the top bits of the first word. */
+		for (size_t i = 0; !i || i < record[0] >> 48 >> 3; i++, tail += 8)
+			record[i] = ring[tail % BUFFER_SIZE / 8];
+		__atomic_store_n(&event->page->data_tail, tail, __ATOMIC_RELEASE);
+
+		event->throttles += header->type == PERF_RECORD_THROTTLE;
+		if (header->type == PERF_RECORD_SAMPLE) {
+			parse(&event->attr, header, sample);
+			return true;
+		}
+	}
+	return false;
+}
+
+unsigned int drain(struct event *event)
+{
+	unsigned int samples = 0;
+
+	for_each_sample(event, sample)
+		samples++;
+	return samples;
+}

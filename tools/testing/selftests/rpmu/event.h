@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Opening events and reading their samples. A failure that no test expects ends the test. */
+#ifndef RPMU_EVENT_H
+#define RPMU_EVENT_H
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define BIT(n)			(1ULL << (n))
+#define is_kernel(address)	((address) >> 63)
+#define in_loop(ip, name)	((ip) >= (unsigned long)name && (ip) < name##_end)
+
+/* Intel's codes. */
+#define LOADS	0x81d0
+#define STORES	0x82d0
+
+struct event {
+	struct perf_event_attr attr;
+	int fd;
+	struct perf_event_mmap_page *page;
+	unsigned int throttles;
+};
+
+/* The pointers are valid until the next sample is read. */
+struct sample {
+	__u16 misc;
+	__u32 pid;
+	__u64 ip, addr, period, weight, data_src, phys_addr;
+	__u64 nr_values, nr_callchain, nr_branches;
+	const __u64 *values, *callchain, *counts;
+	const struct perf_branch_entry *branches;
+	/* For IBS: the capabilities, then the registers. */
+	__u32 raw_size, ibs_caps;
+	__u64 ibs[9];
+	/* The registers, if the event asks for exactly one. */
+	__u64 user_reg, intr_reg;
+};
+
+enum ibs_op_register { OP_CTL, OP_RIP, OP_DATA, OP_DATA2, OP_DATA3, OP_LIN, OP_PHYS, OP_TARGET };
+enum ibs_fetch_register { FETCH_CTL, FETCH_LIN, FETCH_PHYS };
+
+/* Returns a descriptor or a negative errno. @cpu -1 means this task; a leader starts disabled. */
+int try_open(struct perf_event_attr attr, int cpu, int leader);
+/* Opens and closes, and returns 0 or the errno. */
+int open_errno(struct perf_event_attr attr, int leader);
+
+/* Opens an event for this task, and gives it a buffer if it samples. @leader may be NULL. */
+struct event event_open(struct perf_event_attr attr, const struct event *leader);
+struct event event_open_cpu(struct perf_event_attr attr, int cpu);
+void event_close(struct event *event);
+
+void event_enable(const struct event *event);
+void event_disable(const struct event *event);
+__u64 event_count(const struct event *event);
+
+bool next_sample(struct event *event, struct sample *sample);
+/* Empties the buffer, and returns how many samples it held. */
+unsigned int drain(struct event *event);
+
+#define for_each_sample(event, sample) \
+	for (struct sample sample; next_sample(event, &sample);)
+
+#define while_enabled(event) \
+	for (bool once = (event_enable(event), true); once; once = false, event_disable(event))
+
+#endif

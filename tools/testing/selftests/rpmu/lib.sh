@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Shared by the shell tests.
+
+here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
+# shellcheck source=/dev/null
+. "${KTAP_HELPERS:-$here/ktap_helpers.sh}"
+
+readonly PMUS=/sys/bus/event_source/devices
+
+# skip WHY: ends the current test.
+skip() {
+	echo "$*"
+	exit 4
+}
+
+# run_tests FUNCTION...: runs each in a subshell, where any failing command fails it.
+run_tests() {
+	local test output status
+	ktap_print_header
+	ktap_set_plan $#
+	for test; do
+		output=$(
+			exec 2>&1
+			set -eE
+			trap 'echo "failed: $BASH_COMMAND"' ERR
+			"$test"
+		)
+		status=$?
+		[ $status = 4 ] && ktap_test_skip "$test # $output" && continue
+		[ -z "$output" ] || while read -r line; do ktap_print_msg "$line"; done <<<"$output"
+		if [ $status = 0 ]; then ktap_test_pass "$test"; else ktap_test_fail "$test"; fi
+	done
+	ktap_finished
+}
+
+# fails_with PATTERN COMMAND...: COMMAND must fail, and say something that matches.
+fails_with() {
+	local output
+	if output=$("${@:2}" 2>&1); then
+		echo "succeeded: ${*:2}"
+		return 1
+	fi
+	grep -qE -- "$1" <<<"$output" || { echo "$output" && return 1; }
+}
+
+# refuses_to_load ERROR PATTERN [PARAMETER...]: rpmu must log exactly one line, which matches.
+refuses_to_load() {
+	local mark="rpmu test $RANDOM$RANDOM" log
+	echo "$mark" >/dev/kmsg
+	fails_with "$1" modprobe rpmu "${@:3}"
+	log=$(dmesg | sed -n "/$mark/,\$p" | grep 'rpmu:' | grep -v taint)
+	echo "$log"
+	[ "$(wc -l <<<"$log")" = 1 ]
+	grep -qE -- "$2" <<<"$log"
+	[ ! -e /sys/module/rpmu ]
+}
+
+driver_of() {
+	cat "$PMUS/$1/caps/driver" 2>/dev/null || echo builtin
+}

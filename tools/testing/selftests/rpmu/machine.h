@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the machine under test offers, and the settings that tests change. */
+#ifndef RPMU_MACHINE_H
+#define RPMU_MACHINE_H
+
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define PMUS "/sys/bus/event_source/devices/"
+
+/* Returns -1 if there is no such PMU. */
+int pmu_type(const char *pmu);
+bool pmu_has(const char *pmu, const char *file);
+bool is_rpmu(const char *pmu);
+__u32 ibs_caps(void);
+
+void pin_to_cpu(int cpu);
+/* Needs the msr module. */
+__u64 read_msr(int cpu, __u32 msr);
+void write_msr(int cpu, __u32 msr, __u64 value);
+
+/* Returns whether the file took the text. */
+bool write_file(const char *path, const char *text);
+/* Returns whether the shell command succeeded. */
+bool shell(const char *command);
+
+/* Sets kernel.perf_event_max_sample_rate. */
+void limit_sample_rate(int rate);
+void restore_sample_rate(void);
+/* Takes on an ordinary user's rights, or gets root's back. */
+void be_ordinary(bool ordinary);
+
+/* Memory that outgrows the model's caches, with every page present. */
+#define BIG_BUFFER (16UL << 20)
+char *big_buffer(void);
+
+#define SKIP_UNLESS(condition, why)			\
+	do {						\
+		if (!(condition))			\
+			SKIP(exit(KSFT_SKIP), why);	\
+	} while (0)
+
+#define NEEDS_MODEL() SKIP_UNLESS(on_model(), "the exact answer holds only on the model")
+#define NEEDS_RPMU(pmu) SKIP_UNLESS(is_rpmu(pmu), "the built-in driver differs here on purpose")
+
+#endif

@@ -1,0 +1,119 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Loading and unloading rpmu. Start with it unloaded, and with no profiler running.
+# shellcheck disable=SC2317 # run_tests calls these.
+# shellcheck source=tools/testing/selftests/rpmu/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+if grep -qw ibs /proc/cpuinfo; then
+	pmus=(ibs_op ibs_fetch) own=ibs other=intel
+else
+	pmus=(cpu) own=intel other=ibs
+fi
+has_builtin=$([ -e "$PMUS/${pmus[0]}" ] && echo yes)
+
+needs_builtin() {
+	[ -n "$has_builtin" ] || skip "the built-in driver is switched off"
+}
+
+all_record_through() {
+	local pmu
+	for pmu in "${pmus[@]}"; do
+		[ "$(driver_of "$pmu")" = "$1" ]
+		"$here/can_record" "$pmu"
+	done
+}
+
+types() {
+	(cd "$PMUS" && grep . ./*/type)
+}
+
+# Keeps an event open on the last of the PMUs, so that a takeover fails part way.
+hold_event() {
+	coproc holder { perf stat -e "${pmus[-1]}/period=65536/" -- sh -c 'echo ready; read -r _' 2>&1; }
+	read -r _ <&"${holder[0]}"
+}
+
+drop_event() {
+	echo >&"${holder[1]}"
+	wait
+}
+
+takes_the_names_and_numbers_and_hands_them_back() {
+	local before
+	needs_builtin
+	before=$(types)
+	for _ in 1 2 3; do
+		modprobe rpmu
+		[ "$(types)" = "$before" ]
+		all_record_through rpmu
+		rmmod rpmu
+		[ "$(types)" = "$before" ]
+		all_record_through builtin
+	done
+}
+
+registers_where_there_is_no_builtin_driver() {
+	[ -z "$has_builtin" ] || skip "needs the built-in driver in initcall_blacklist"
+	for _ in 1 2; do
+		modprobe rpmu
+		all_record_through rpmu
+		rmmod rpmu
+		[ ! -e "$PMUS/${pmus[0]}" ]
+	done
+}
+
+parameters_leave_a_side_alone() {
+	needs_builtin
+	modprobe rpmu "$own=0"
+	all_record_through builtin
+	rmmod rpmu
+	modprobe rpmu "$other=0"
+	all_record_through rpmu
+	rmmod rpmu
+}
+
+a_pmu_in_use_is_not_taken() {
+	local before
+	needs_builtin
+	before=$(types)
+	hold_event
+	refuses_to_load 'resource busy' "${pmus[-1]} is in use: stop perf"
+	# A revoked event would be gone from here, and the load would now succeed.
+	fails_with 'resource busy' modprobe rpmu
+	drop_event
+	[ "$(types)" = "$before" ]
+	all_record_through builtin
+}
+
+an_open_event_keeps_the_module_loaded() {
+	modprobe rpmu
+	hold_event
+	fails_with 'in use' rmmod rpmu
+	drop_event
+	rmmod rpmu
+}
+
+the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
+	local events
+	needs_builtin
+	[ "$own" = intel ] || skip "the watchdog does not use IBS"
+	sysctl -q kernel.nmi_watchdog=1
+	refuses_to_load 'resource busy' 'sysctl kernel.nmi_watchdog=0'
+	sysctl -q kernel.nmi_watchdog=0
+	modprobe rpmu
+	sysctl -q kernel.nmi_watchdog=1
+	events=$(cat /sys/module/rpmu/refcnt)
+	sysctl -q kernel.nmi_watchdog=0
+	rmmod rpmu
+	[ "$events" = "$(nproc)" ]
+}
+
+run_tests \
+	takes_the_names_and_numbers_and_hands_them_back \
+	registers_where_there_is_no_builtin_driver \
+	parameters_leave_a_side_alone \
+	a_pmu_in_use_is_not_taken \
+	an_open_event_keeps_the_module_loaded \
+	the_nmi_watchdog_must_be_off_to_load_and_can_then_return

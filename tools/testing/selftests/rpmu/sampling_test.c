@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What every sampling PMU must do, whichever driver is behind it. */
+#include <sys/ioctl.h>
+
+#include "kselftest_harness.h"
+
+#include "event.h"
+#include "loops.h"
+#include "machine.h"
+#include "totals.h"
+
+#define IBS_COUNT_OPS BIT(19)
+#define LAPS 200000
+
+FIXTURE(pmu) {
+	struct perf_event_attr attr;
+};
+
+FIXTURE_VARIANT(pmu) {
+	const char *name;
+	__u64 config;
+	/* How many events there are in a lap of hitting_loop. */
+	unsigned int per_lap;
+};
+
+FIXTURE_VARIANT_ADD(pmu, ibs_op) { .name = "ibs_op", .config = IBS_COUNT_OPS, .per_lap = 6 };
+FIXTURE_VARIANT_ADD(pmu, ibs_fetch) { .name = "ibs_fetch", .per_lap = 1 };
+FIXTURE_VARIANT_ADD(pmu, fixed) { .name = "cpu", .config = 0xc0, .per_lap = 6 };
+FIXTURE_VARIANT_ADD(pmu, general) { .name = "cpu", .config = 0xc4, .per_lap = 1 };
+
+FIXTURE_SETUP(pmu)
+{
+	bool is_ibs = strcmp(variant->name, "cpu");
+
+	SKIP_UNLESS(is_ibs ? pmu_type(variant->name) >= 0 : pmu_has("cpu", "caps/branches"),
+		    "this CPU has no such PMU");
+	NEEDS_MODEL();
+	pin_to_cpu(0);
+	self->attr = (struct perf_event_attr) {
+		.type = pmu_type(variant->name),
+		.config = variant->config,
+		.sample_period = 4000 * variant->per_lap,
+		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_PERIOD,
+	};
+}
+
+FIXTURE_TEARDOWN(pmu)
+{
+	restore_sample_rate();
+}
+
+static void work(unsigned long laps)
+{
+	static char page[4096];
+
+	hitting_loop(laps, page, sizeof(page));
+}
+
+static unsigned int samples_in_work(struct event *event)
+{
+	unsigned int samples = 0;
+
+	for_each_sample(event, sample)
+		samples += in_loop(sample.ip, hitting_loop);
+	return samples;
+}
+
+/* The loop is worth LAPS / 4000 = 50 samples; timer ticks shift the phase. */
+#define ENOUGH 25
+
+TEST_F(pmu, samples_add_up_to_the_count)
+{
+	struct event event = event_open(self->attr, NULL);
+	__u64 period = self->attr.sample_period, samples = 0, in_work = 0;
+
+	while_enabled(&event)
+		work(LAPS);
+	for_each_sample(&event, sample) {
+		ASSERT_EQ(period, sample.period);
+		ASSERT_EQ(getpid(), sample.pid);
+		in_work += in_loop(sample.ip, hitting_loop);
+		samples++;
+	}
+	EXPECT_GE(in_work, ENOUGH);
+	EXPECT_GE(event_count(&event), LAPS * variant->per_lap * 99 / 100);
+	/* A period that ends just as the task is switched out is counted and not sampled. */
+	EXPECT_LE(samples, event_count(&event) / period + 1);
+	EXPECT_GE(samples + 2, event_count(&event) / period);
+}
+
+TEST_F(pmu, samples_a_whole_cpu)
+{
+	struct event event = event_open_cpu(self->attr, 0);
+
+	while_enabled(&event)
+		work(LAPS);
+	EXPECT_GE(samples_in_work(&event), ENOUGH);
+}
+
+TEST_F(pmu, a_period_survives_task_switches)
+{
+	struct event event = event_open(self->attr, NULL);
+
+	while_enabled(&event) {
+		for (int i = 0; i < 200; i++) {
+			work(LAPS / 200);
+			usleep(1);
+		}
+	}
+	EXPECT_GE(drain(&event), ENOUGH);
+}
+
+TEST_F(pmu, children_inherit)
+{
+	struct event event;
+
+	self->attr.inherit = 1;
+	event = event_open(self->attr, NULL);
+	while_enabled(&event) {
+		if (!fork()) {
+			work(10 * LAPS);
+			_exit(0);
+		}
+		ASSERT_GT(wait(NULL), 0);
+	}
+	EXPECT_GE(event_count(&event), 10 * LAPS * variant->per_lap * 99 / 100);
+}
+
+TEST_F(pmu, frequency_mode_tunes_the_period)
+{
+	__u64 mean[2];
+
+	self->attr.freq = 1;
+	for (int i = 0; i < 2; i++) {
+		__u64 samples = 0, total = 0;
+		struct event event;
+
+		self->attr.sample_freq = i ? 800 : 100;
+		event = event_open(self->attr, NULL);
+		while_enabled(&event) {
+			/* The first hundred are for settling down. */
+			while (samples < 200) {
+				work(LAPS / 10);
+				for_each_sample(&event, sample) {
+					if (++samples > 100)
+						total += sample.period;
+				}
+			}
+		}
+		mean[i] = total / (samples - 100);
+		event_close(&event);
+	}
+	EXPECT_GT(mean[0], 2 * mean[1]);
+}
+
+TEST_F(pmu, is_throttled_and_recovers)
+{
+	struct event event;
+
+	limit_sample_rate(500);
+	self->attr.sample_period = 256;
+	event = event_open(self->attr, NULL);
+	while_enabled(&event) {
+		while (event.throttles < 10) {
+			work(LAPS);
+			drain(&event);
+		}
+	}
+	EXPECT_GE(event.throttles, 10);
+}
+
+TEST_F(pmu, the_period_can_be_changed)
+{
+	struct event event = event_open(self->attr, NULL);
+	__u64 period = 2 * self->attr.sample_period, samples = 0;
+
+	while_enabled(&event) {
+		ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_PERIOD, &period));
+		drain(&event);
+		work(2 * LAPS);
+	}
+	for_each_sample(&event, sample) {
+		ASSERT_EQ(period, sample.period);
+		samples++;
+	}
+	EXPECT_GE(samples, ENOUGH);
+	EXPECT_LE(samples, event_count(&event) / period + 1);
+}
+
+TEST_F(pmu, refresh_stops_after_so_many_samples)
+{
+	struct event event = event_open(self->attr, NULL);
+
+	ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_REFRESH, 3));
+	work(LAPS);
+	EXPECT_EQ(3, drain(&event));
+}
+
+TEST_F(pmu, works_on_a_cpu_that_came_back)
+{
+	static const char online[] = "/sys/devices/system/cpu/cpu1/online";
+	struct event event;
+
+	SKIP_UNLESS(!access(online, W_OK), "needs a second CPU");
+	event = event_open_cpu(self->attr, 1);
+	event_enable(&event);
+	ASSERT_TRUE(write_file(online, "0"));
+	ASSERT_TRUE(write_file(online, "1"));
+	event_close(&event);
+
+	pin_to_cpu(1);
+	event = event_open(self->attr, NULL);
+	while_enabled(&event)
+		work(LAPS);
+	EXPECT_GE(samples_in_work(&event), ENOUGH);
+}
+
+TEST_F(pmu, goes_on_after_system_sleep)
+{
+	struct event event = event_open_cpu(self->attr, 0);
+
+	/* The built-in IBS driver never restarts a unit that interrupted while it was masked. */
+	if (strcmp(variant->name, "cpu"))
+		NEEDS_RPMU(variant->name);
+	/* Everything but cutting the power. */
+	SKIP_UNLESS(write_file("/sys/power/pm_test", "core"), "needs CONFIG_PM_DEBUG");
+	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");
+	while_enabled(&event) {
+		EXPECT_TRUE(write_file("/sys/power/state", "mem"));
+		write_file("/sys/power/pm_test", "none");
+		drain(&event);
+		work(LAPS);
+	}
+	EXPECT_GE(samples_in_work(&event), ENOUGH);
+}
+
+TEST_HARNESS_MAIN
