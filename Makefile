@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+# Published values from real machines. The tests that need them skip if they are absent.
+SILICON ?= ../shared/silicon
 
 # Use the kernel's own C compiler where it is installed.
 kernel_cc = $(shell command -v "$$(sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*gcc[^ ]*\) .*/\1/p' \
 	"$(KDIR)/.config" 2>/dev/null)")
 
-.PHONY: modules clean prepare demo test help
+.PHONY: modules clean prepare demo test test-long help
 
 modules clean:
 	+@tree=$$(tools/check-kernel "$(KDIR)" $(RUSTC)) && \
@@ -18,12 +20,13 @@ prepare:
 demo:
 	@tools/demo
 
-test:
-	@tools/vm/enter tools/testing/run-all
+test test-long:
+	@tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" tools/testing/run-all $@
 
 help:
-	@echo 'make          build rpmu.ko against KDIR (default: the running kernel)'
-	@echo "make prepare  regenerate the Rust metadata that Debian's headers lack"
-	@echo 'make clean    remove what make built'
-	@echo 'make demo     record with rpmu in a virtual machine, on modelled hardware'
-	@echo 'make test     run the linters, the host tests and the kselftests'
+	@echo 'make            build rpmu.ko against KDIR (default: the running kernel)'
+	@echo "make prepare    regenerate the Rust metadata that Debian's headers lack"
+	@echo 'make clean      remove what make built'
+	@echo 'make demo       record with rpmu in a virtual machine, on modelled hardware'
+	@echo 'make test       run the linters, the host tests and the kselftests'
+	@echo "make test-long  run perf's own IBS tests under both drivers"

@@ -123,7 +123,7 @@ impl Hierarchy {
     /// `physical` is `None` for device memory.
     pub fn access(&mut self, side: Side, request: Request, physical: Option<u64>) -> Access {
         // Mixing in the frame tells address spaces apart without watching CR3.
-        let page = request.address >> PAGE_SHIFT ^ physical.unwrap_or(0) >> PAGE_SHIFT << 32;
+        let page = (request.address >> PAGE_SHIFT) ^ (physical.unwrap_or(0) >> PAGE_SHIFT << 32);
         let tlb = if self.l1_tlb[side as usize].touch(page) {
             Tlb::L1
         } else if self.l2_tlb.touch(page) {

@@ -17,7 +17,7 @@ pub const fn bit(n: u32) -> u64 {
 
 /// Bits `low` to `high`, inclusive.
 pub const fn bits(low: u32, high: u32) -> u64 {
-    u64::MAX >> (63 - high) & u64::MAX << low
+    (u64::MAX >> (63 - high)) & (u64::MAX << low)
 }
 
 /// `value` if `condition` holds, else nothing.

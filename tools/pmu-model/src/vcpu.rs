@@ -83,9 +83,9 @@ impl Vcpu {
 
     fn deliver_nmi(&mut self, guest: &mut Guest, at_once: bool) {
         let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
-// The CPU latches one NMI, so a second merges with one that it has yet to take.
-self.nmi_held |= self.pmu.take_nmi() && !self.nmi_in_flight;
-if self.nmi_held && (at_once || self.since_nmi >= patience) {
+        // The CPU latches one NMI, so a second merges with one that it has yet to take.
+        self.nmi_held |= self.pmu.take_nmi() && !self.nmi_in_flight;
+        if self.nmi_held && (at_once || self.since_nmi >= patience) {
             self.nmi_held = false;
             self.nmi_in_flight = true;
             guest.send_nmi(self.index);
@@ -102,7 +102,10 @@ if self.nmi_held && (at_once || self.since_nmi >= patience) {
         if let Some(resume) = self.complete(guest) {
             return Some(resume);
         }
-        self.since_nmi = match self.nmi { Some(_) => 0, None => self.since_nmi + block.insns.len() };
+        self.since_nmi = match self.nmi {
+            Some(_) => 0,
+            None => self.since_nmi + block.insns.len(),
+        };
         self.nmi.take_if(|nmi| nmi.add(block));
         if self.is_running() {
             let target = Target {
@@ -191,7 +194,7 @@ if self.nmi_held && (at_once || self.since_nmi >= patience) {
     fn access_msr(&mut self, guest: &mut Guest, kind: Kind, rcx: u64) -> Pending {
         let msr = rcx as u32;
         let value =
-            (kind == Kind::Wrmsr).then(|| guest.get(Rdx) << 32 | guest.get(Rax) & 0xffff_ffff);
+            (kind == Kind::Wrmsr).then(|| (guest.get(Rdx) << 32) | guest.get(Rax) & 0xffff_ffff);
         let outcome = match value {
             Some(value) => self.pmu.write(msr, value).map(|()| None),
             None => self.pmu.read(msr).map(Some),
@@ -261,5 +264,5 @@ fn set_edx_eax(guest: &mut Guest, value: u64) {
 
 fn nmi_entry(guest: &mut Guest) -> Option<u64> {
     let [low, high] = guest.peek(NMI_GATE)?;
-    Some(low & 0xffff | low >> 48 << 16 | high << 32)
+    Some(low & 0xffff | (low >> 48 << 16) | (high << 32))
 }

@@ -71,7 +71,7 @@ fn amd_counters(cpu: &impl Cpuid, add: &mut impl FnMut(Group, u32, u32)) {
             2 * (version_2.ebx & 0xf),
         );
         add(Group::GlobalControl, 0xc000_0300, 4);
-    } else if cpu.leaf(0x8000_0001, 0).ecx & 1 << 23 != 0 {
+    } else if cpu.leaf(0x8000_0001, 0).ecx & (1 << 23) != 0 {
         add(Group::GeneralCounters, 0xc001_0200, 12);
     }
 }

@@ -62,7 +62,7 @@ pub trait Cpuid {
         let field = |high, low| Field::new(high, low).get(eax) as u32;
         Signature {
             family: field(11, 8).wrapping_add(field(27, 20)),
-            model: field(19, 16) << 4 | field(7, 4),
+            model: (field(19, 16) << 4) | field(7, 4),
         }
     }
 }

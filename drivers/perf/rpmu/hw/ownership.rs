@@ -126,12 +126,12 @@ pub struct Range {
 impl Range {
     fn owner(&self, register: u32) -> Option<&Owner> {
         let index = register - self.span.first;
-        (self.taken >> index & 1 != 0).then(|| &self.owners[index as usize])
+        ((self.taken >> index) & 1 != 0).then(|| &self.owners[index as usize])
     }
 
     fn set_owner(&mut self, register: u32, owner: Option<Owner>) {
         let index = register - self.span.first;
-        self.taken = self.taken & !(1 << index) | u32::from(owner.is_some()) << index;
+        self.taken = self.taken & !(1 << index) | (u32::from(owner.is_some()) << index);
         self.owners[index as usize] = owner.unwrap_or_default();
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     schedule::{Counter, Scheduler},
     Event, IrqsOff, Local, Pmu,
 };
-use kernel::{error::from_result, prelude::*};
+use kernel::prelude::*;
 
 pub(crate) fn table<P: Pmu>() -> bindings::pmu {
     // The core takes both of these or neither.
@@ -35,6 +35,10 @@ pub(crate) fn table<P: Pmu>() -> bindings::pmu {
     }
 }
 
+fn status(result: Result) -> c_int {
+    result.map_or_else(Error::to_errno, |()| 0)
+}
+
 /// For the callbacks that run with interrupts off and never in an NMI. They do not nest, because
 /// no hook can call back into the core.
 unsafe fn scheduler<'a, P: Pmu>(pmu: *mut bindings::pmu) -> Scheduler<'a, P> {
@@ -52,23 +56,19 @@ unsafe fn counter<'a, P: Pmu>(event: *mut bindings::perf_event) -> Option<Counte
 
 unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_int {
     // SAFETY: The module's rule. The core has pointed the event at the PMU that it is trying.
-    from_result(|| {
-        unsafe { request::open(&Core::<P>::from_raw((*event).pmu).driver, event) }.map(|()| 0)
-    })
+    status(unsafe { request::open(&Core::<P>::from_raw((*event).pmu).driver, event) })
 }
 
 unsafe extern "C" fn check_period<P: Pmu>(event: *mut bindings::perf_event, period: u64) -> c_int {
     // SAFETY: The module's rule. The driver gets the data alone, so the group does not matter.
     let (core, event) = unsafe { (Core::<P>::from_raw((*event).pmu), Event::<P>::new(event)) };
-    from_result(|| core.driver.check_period(&event, period).map(|()| 0))
+    status(core.driver.check_period(&event, period))
 }
 
 unsafe extern "C" fn add<P: Pmu>(event: *mut bindings::perf_event, flags: c_int) -> c_int {
     let start = flags as u32 & bindings::PERF_EF_START != 0;
     // SAFETY: The module's rule.
-    from_result(|| {
-        unsafe { scheduler::<P>((*event).pmu).add(Event::new(event), start) }.map(|()| 0)
-    })
+    status(unsafe { scheduler::<P>((*event).pmu).add(Event::new(event), start) })
 }
 
 unsafe extern "C" fn del<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {

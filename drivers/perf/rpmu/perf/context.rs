@@ -86,9 +86,9 @@ impl<'a, P: Pmu> Local<'a, P> {
     /// The event on a counter.
     #[inline]
     pub fn event(self, slot: Slot) -> Option<Active<'a, P>> {
-        // SAFETY: An event is unpublished before it is freed; see the type's invariant.
         self.state
             .published(slot)
+            // SAFETY: An event is unpublished before it is freed; see the type's invariant.
             .map(|event| unsafe { Active::new(event, slot) })
     }
 

@@ -66,8 +66,8 @@ impl<'a, P: Pmu> Event<'a, P> {
     /// The caller upholds the type's invariant.
     #[inline]
     pub(crate) unsafe fn new(raw: *mut bindings::perf_event) -> Self {
-        // SAFETY: An event is not null.
         Self {
+            // SAFETY: An event is not null.
             raw: unsafe { NonNull::new_unchecked(raw) },
             lifetime: PhantomData,
         }
@@ -92,8 +92,8 @@ impl<'a, P: Pmu> Event<'a, P> {
             };
             (next != leader && next != member).then_some(next)
         };
-        // SAFETY: The caller's promise. Another PMU's private data is not ours to read.
         iter::successors(Some(leader), next)
+            // SAFETY: The caller's promise. Another PMU's private data is not ours to read.
             .filter_map(move |member| unsafe { ((*member).pmu == pmu).then(|| Self::new(member)) })
     }
 
@@ -212,8 +212,8 @@ impl<'a, P: Pmu> Active<'a, P> {
     /// As for [`Event::new`], and the event is scheduled on this CPU.
     #[inline]
     pub(crate) unsafe fn new(raw: *mut bindings::perf_event, slot: Slot) -> Self {
-        // SAFETY: The caller's promise.
         Self {
+            // SAFETY: The caller's promise.
             event: unsafe { Event::new(raw) },
             slot,
         }

@@ -41,9 +41,9 @@ const NAME: &CStr = c"rpmu";
 /// The caller is an NMI handler, and so an RCU reader, for all of `'a`.
 #[inline]
 unsafe fn sources<'a>() -> impl Iterator<Item = &'a Arc<dyn Source>> {
-    // SAFETY: An attachment waits for a grace period before it frees its entry.
     SOURCES
         .iter()
+        // SAFETY: An attachment waits for a grace period before it frees its entry.
         .filter_map(|entry| unsafe { entry.load(Ordering::Acquire).as_ref() })
 }
 

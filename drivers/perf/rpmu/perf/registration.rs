@@ -116,6 +116,7 @@ impl<P: NmiSource> Source for Interrupts<P> {
             let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
             let served = self.core.driver.interrupt(Nmi::new(local, regs), scratch);
             if served != 0 {
+                local.state.served((*regs).ip);
                 bindings::rpmu_inc_perf_irq_stat();
                 // The core lowers the sample rate if we take too much of the CPU.
                 bindings::rpmu_perf_sample_event_took(bindings::sched_clock().wrapping_sub(began));

@@ -47,10 +47,10 @@ pub struct Request<'a, P> {
 impl<P> Request<'_, P> {
     /// Whether whoever opened the event may learn kernel and physical addresses.
     pub fn may_see_kernel(&self) -> bool {
-        // SAFETY: We are in a task that may sleep.
         let answer = self
             .may_see_kernel
             .get()
+            // SAFETY: We are in a task that may sleep.
             .unwrap_or_else(|| unsafe { bindings::perf_allow_kernel() } == 0);
         self.may_see_kernel.set(Some(answer));
         answer

@@ -35,6 +35,7 @@ pub(crate) struct CpuState<P: Pmu> {
     occupied: AtomicU32,
     events: [AtomicPtr<bindings::perf_event>; SLOTS],
     late_nmi_deadline: AtomicUsize,
+    last_interrupted: AtomicUsize,
     pub(crate) shared: P::Shared,
     scheduling: UnsafeCell<Scheduling<P>>,
 }
@@ -56,6 +57,7 @@ impl<P: Pmu> CpuState<P> {
             occupied: AtomicU32::new(0),
             events: Default::default(),
             late_nmi_deadline: AtomicUsize::new(jiffies()),
+            last_interrupted: AtomicUsize::new(0),
             shared: Default::default(),
             scheduling: UnsafeCell::new(Scheduling {
                 placement: Placement::default(),
@@ -87,6 +89,23 @@ impl<P: Pmu> CpuState<P> {
             .fetch_and(!Slots::only(event.slot()).0, SeqCst);
         self.events[event.slot().index()].store(ptr::null_mut(), SeqCst);
         event.event().private().placed.store(0, Relaxed);
+    }
+
+    fn allow_late_nmi(&self) {
+        self.late_nmi_deadline
+            .store(jiffies().wrapping_add(LATE_NMI_WINDOW), SeqCst);
+    }
+
+    /// Notes that an NMI which interrupted `address` served an overflow.
+    ///
+    /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
+    /// short period it finds the next overflow, and so on: the allowance must last as long.
+    #[inline]
+    pub(crate) fn served(&self, address: usize) {
+        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi() {
+            self.allow_late_nmi();
+        }
+        self.last_interrupted.store(address, Relaxed);
     }
 
     pub(crate) fn expects_late_nmi(&self) -> bool {
@@ -169,15 +188,10 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     fn halt(&self, piece: u64) -> u64 {
         // Before, for the NMI can follow the halting write at once. And after, for a hypervisor
         // may hold us up in between.
-        let extend = || {
-            self.local
-                .state
-                .late_nmi_deadline
-                .store(jiffies().wrapping_add(LATE_NMI_WINDOW), SeqCst)
-        };
-        extend();
+
+        self.local.state.allow_late_nmi();
         let events = self.local.core.driver.halt(self.local, self.active, piece);
-        extend();
+        self.local.state.allow_late_nmi();
         events
     }
 
@@ -212,9 +226,9 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
     ///
     /// For `'a`, this is not an NMI and there is no other scheduler for the PMU on this CPU.
     pub(crate) unsafe fn new(local: Local<'a, P>) -> Self {
-        // SAFETY: The caller's promise.
         Self {
             local,
+            // SAFETY: The caller's promise.
             state: unsafe { &mut *local.state.scheduling.get() },
         }
     }
@@ -248,10 +262,10 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
             if let Some(moving) = local.event(from) {
                 let was_running = moving.is_running();
                 detach(local, plan, moving);
-                // SAFETY: The event is still scheduled here.
                 attach(
                     local,
                     plan,
+                    // SAFETY: The event is still scheduled here.
                     unsafe { Active::new(moving.event().as_raw(), to) },
                     was_running,
                 );

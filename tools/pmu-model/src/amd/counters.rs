@@ -39,7 +39,7 @@ impl Counters {
     fn register(&mut self, msr: u32) -> Result<(&mut u64, u64), Fault> {
         let (index, is_count) = match msr {
             0xc001_0000..=0xc001_0007 => (msr & 3, msr & 4 != 0),
-            0xc001_0200..=0xc001_020b => (msr >> 1 & 7, msr & 1 != 0),
+            0xc001_0200..=0xc001_020b => ((msr >> 1) & 7, msr & 1 != 0),
             _ => return Err(Fault),
         };
         Ok(match is_count {

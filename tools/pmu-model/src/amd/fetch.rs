@@ -60,7 +60,7 @@ impl FetchUnit {
 
     /// Up to family 18h, the count is reloaded only as the unit is switched on.
     fn keeps_count_while_enabled(&self) -> bool {
-        0xf + (self.part.signature >> 20 & 0xff) <= 0x18
+        0xf + ((self.part.signature >> 20) & 0xff) <= 0x18
     }
 
     pub fn is_counting(&self) -> bool {
@@ -72,7 +72,7 @@ impl FetchUnit {
     pub fn read(&self, msr: u32) -> Result<u64, Fault> {
         Ok(match msr {
             _ if !self.part.has(Cap::Fetch) => return Err(Fault),
-            0xc001_1030 => self.control | self.count >> 4 << 16,
+            0xc001_1030 => self.control | (self.count >> 4 << 16),
             0xc001_1031 => self.linear,
             0xc001_1032 => self.physical,
             0xc001_103c if self.part.has(Cap::ExtendedFetch) => self.tlb_latency,
@@ -122,7 +122,7 @@ impl FetchUnit {
         };
         if self.control & L3_MISS_ONLY != 0 && fetch.level <= Level::L3
             || self.control2 & excluded_half != 0
-            || latency < (self.control2 >> 1 & 0xf) * 128
+            || latency < ((self.control2 >> 1) & 0xf) * 128
         {
             self.count = self.random.u64(1..=15);
             return false;
@@ -130,7 +130,7 @@ impl FetchUnit {
         let zen4_misses =
             when(fetch.level > Level::L1, bit(60)) | when(fetch.level > Level::L3, bit(61));
         self.control = self.control & SETTINGS
-            | latency << 32
+            | (latency << 32)
             | VALID
             | bit(50)
             | when(fetch.level > Level::L1, bit(51))

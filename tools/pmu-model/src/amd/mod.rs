@@ -45,7 +45,7 @@ enum Cap {
 
 impl Part {
     fn has(&self, cap: Cap) -> bool {
-        self.ibs_caps & 1 << cap as u32 != 0
+        self.ibs_caps & (1 << cap as u32) != 0
     }
 }
 
@@ -89,7 +89,7 @@ impl Pmu for Amd {
             1 => values[0] = self.part.signature,
             0x8000_0001 => {
                 values[0] = self.part.signature;
-                values[2] |= EXTENDED_APIC | CORE_COUNTERS | u32::from(self.part.ibs_flag) << 10;
+                values[2] |= EXTENDED_APIC | CORE_COUNTERS | (u32::from(self.part.ibs_flag) << 10);
             }
             0x8000_001b => *values = [self.part.ibs_caps, 0, 0, 0],
             // The core counters have no global control here.

@@ -84,7 +84,7 @@ impl OpUnit {
     }
 
     fn period(&self) -> u64 {
-        (self.control & bits(0, 15)) << 4 | self.control & bits(20, 26)
+        ((self.control & bits(0, 15)) << 4) | self.control & bits(20, 26)
     }
 
     pub fn is_counting(&self) -> bool {
@@ -95,7 +95,7 @@ impl OpUnit {
 
     pub fn read(&self, msr: u32) -> Result<u64, Fault> {
         Ok(match msr {
-            0xc001_1033 => self.control | self.count << 32,
+            0xc001_1033 => self.control | (self.count << 32),
             0xc001_1034 => self.report.rip,
             0xc001_1035 => self.report.data,
             0xc001_1036 => self.report.data2,
@@ -157,7 +157,7 @@ impl OpUnit {
         } else {
             EXCLUDE_HIGH_HALF
         };
-        let threshold = ((self.control >> 59 & 0xf) + 1) * 128;
+        let threshold = (((self.control >> 59) & 0xf) + 1) * 128;
         // No store streams in this model.
         self.control2 & (excluded_half | STREAMING_STORES_ONLY) == 0
             && (self.control & L3_MISS_ONLY == 0
@@ -172,7 +172,7 @@ impl OpUnit {
         let tag_to_retire = (op.cycles + 10).min(0xffff);
         let mut report = Report {
             rip: op.address,
-            data: tag_to_retire << 16 | 2,
+            data: (tag_to_retire << 16) | 2,
             data2: 0,
             data3: 0,
             ..self.report
@@ -185,7 +185,7 @@ impl OpUnit {
             report.branch_target = branch.to;
         }
         if let Some(access) = op.load.or(op.store) {
-            report.data3 = when(op.load.is_some(), bit(0) | access.miss_latency() << 32)
+            report.data3 = when(op.load.is_some(), bit(0) | (access.miss_latency() << 32))
                 | when(op.store.is_some(), bit(1))
                 | when(op.locked, bit(15))
                 | data3(access);
@@ -217,6 +217,6 @@ fn data3(access: &Access) -> u64 {
         | bit(17)
         | when(access.physical.is_some(), bit(18))
         | when(access.level > Level::L2, bit(20))
-        | u64::from(access.request.size_shift + 1) << 22
-        | access.tlb_latency() << 48
+        | (u64::from(access.request.size_shift + 1) << 22)
+        | (access.tlb_latency() << 48)
 }

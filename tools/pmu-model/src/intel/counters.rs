@@ -68,7 +68,7 @@ impl Counters {
     }
 
     pub fn present(&self) -> u64 {
-        (bit(self.part.general_counters) - 1) | (bit(self.part.fixed_counters) - 1) << FIRST_FIXED
+        (bit(self.part.general_counters) - 1) | ((bit(self.part.fixed_counters) - 1) << FIRST_FIXED)
     }
 
     fn general(&self, number: u32) -> Result<usize, Fault> {
@@ -91,7 +91,7 @@ impl Counters {
             0x309..=0x318 => (&mut self.count[self.fixed(msr - 0x309)?], COUNT_BITS),
             0x186..=0x195 => {
                 let index = self.general(msr - 0x186)?;
-                let can_log = self.part.logging_counters >> index & 1 != 0;
+                let can_log = (self.part.logging_counters >> index) & 1 != 0;
                 (&mut self.select[index], SELECT_BITS | when(can_log, LOG))
             }
             0x38d => (
@@ -148,7 +148,7 @@ impl Counters {
             });
         general
             .chain(fixed)
-            .filter(|counter| self.global_control >> counter.index & 1 != 0)
+            .filter(|counter| (self.global_control >> counter.index) & 1 != 0)
             .collect()
     }
 

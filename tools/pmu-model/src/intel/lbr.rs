@@ -116,10 +116,10 @@ impl Lbr {
         let counts = std::mem::take(&mut self.logged)
             .iter()
             .rev()
-            .fold(0, |all, count| all << 2 | count);
+            .fold(0, |all, count| (all << 2) | count);
         let cycles = std::mem::take(&mut self.cycles).min(0xffff);
         let info =
-            cycles | counts << 32 | code << 56 | bit(60) | when(branch.mispredicted, bit(63));
+            cycles | (counts << 32) | (code << 56) | bit(60) | when(branch.mispredicted, bit(63));
         self.entries.pop_back();
         self.entries.push_front([from, branch.to, info]);
     }

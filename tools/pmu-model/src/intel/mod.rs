@@ -91,13 +91,13 @@ impl Pmu for Intel {
             (7, 1) => values[0] |= 1 << 8,
             (0xa, _) => {
                 *values = [
-                    7 << 24 | 48 << 16 | general << 8 | 5,
+                    (7 << 24) | (48 << 16) | (general << 8) | 5,
                     0,
                     fixed_map,
-                    1 << 15 | 48 << 5 | fixed,
+                    (1 << 15) | (48 << 5) | fixed,
                 ]
             }
-            (0x1c, _) => *values = [0xc000_000b, 7, self.part.logging_counters << 16 | 7, 0],
+            (0x1c, _) => *values = [0xc000_000b, 7, (self.part.logging_counters << 16) | 7, 0],
             (0x23, 0) => *values = [0xb, 0, 0, 0],
             (0x23, 1) => *values = [general_map, fixed_map, 0, 0],
             (0x23, 3) => *values = [0x7f, 0, 0, 0],
@@ -113,7 +113,7 @@ impl Pmu for Intel {
     fn extra_bits(&self, msr: u32) -> u32 {
         // MISC_ENABLE: there is a PMU, but neither BTS nor PEBS.
         if msr == 0x1a0 {
-            1 << 7 | 1 << 11 | 1 << 12
+            (1 << 7) | (1 << 11) | (1 << 12)
         } else {
             0
         }
@@ -242,7 +242,7 @@ mod tests {
         for instructions in [9, 2, 1] {
             run(&mut intel, instructions, 0x10);
         }
-        let counts = [0x1200, 0x1201, 0x1202].map(|msr| intel.read(msr).unwrap() >> 32 & 0xff);
+        let counts = [0x1200, 0x1201, 0x1202].map(|msr| (intel.read(msr).unwrap() >> 32) & 0xff);
         assert_eq!(counts, [1 << 4, 2 << 4, 3 << 4]);
     }
 

@@ -110,7 +110,7 @@ impl Guest {
         const MSI_NMI: u32 = 0x400;
 
         self.fill(&MSI_NMI.to_le_bytes());
-        let address = MSI_ADDRESS | u64::from(apic_id) << 12;
+        let address = MSI_ADDRESS | (u64::from(apic_id) << 12);
         // SAFETY: The type's invariant; the array is ours.
         let status = unsafe { sys::qemu_plugin_write_memory_hwaddr(address, self.buffer) };
         assert_eq!(status, 0, "the APIC refused an NMI");

@@ -183,8 +183,8 @@ static struct outcome outcome_of(const struct sample *sample)
 	};
 
 	memcpy(outcome.raw, sample->ibs, sizeof(outcome.raw));
-	/* The counter's low bits are random. */
-	outcome.raw[OP_CTL] &= ~(0x7fULL << 32);
+	/* The counter's low bits are random, and after a task switch the piece is a remainder. */
+	outcome.raw[OP_CTL] &= ~(0x7fULL << 32 | 0xffff);
 	return outcome;
 }
 

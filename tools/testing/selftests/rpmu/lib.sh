@@ -29,7 +29,7 @@ run_tests() {
 		)
 		status=$?
 		[ $status = 4 ] && ktap_test_skip "$test # $output" && continue
-		[ -z "$output" ] || while read -r line; do ktap_print_msg "$line"; done <<<"$output"
+		[ -z "$output" ] || while read -r line; do echo "# $line"; done <<<"$output"
 		if [ $status = 0 ]; then ktap_test_pass "$test"; else ktap_test_fail "$test"; fi
 	done
 	ktap_finished

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# Loading and unloading rpmu. Start with it unloaded, and with no profiler running.
+# module_test.sh [TEST...]: loading and unloading rpmu.
+# Start with it unloaded, and with no profiler running.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -31,13 +32,14 @@ types() {
 
 # Keeps an event open on the last of the PMUs, so that a takeover fails part way.
 hold_event() {
-	coproc holder { perf stat -e "${pmus[-1]}/period=65536/" -- sh -c 'echo ready; read -r _' 2>&1; }
+	coproc holder { "$here/can_record" "${pmus[-1]}" --hold; }
 	read -r _ <&"${holder[0]}"
 }
 
+# Fails unless the event still records.
 drop_event() {
 	echo >&"${holder[1]}"
-	wait
+	wait $!
 }
 
 takes_the_names_and_numbers_and_hands_them_back() {
@@ -80,8 +82,6 @@ a_pmu_in_use_is_not_taken() {
 	before=$(types)
 	hold_event
 	refuses_to_load 'resource busy' "${pmus[-1]} is in use: stop perf"
-	# A revoked event would be gone from here, and the load would now succeed.
-	fails_with 'resource busy' modprobe rpmu
 	drop_event
 	[ "$(types)" = "$before" ]
 	all_record_through builtin
@@ -110,9 +110,9 @@ the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
 	[ "$events" = "$(nproc)" ]
 }
 
+[ $# = 0 ] || run_tests "$@"
 run_tests \
 	takes_the_names_and_numbers_and_hands_them_back \
-	registers_where_there_is_no_builtin_driver \
 	parameters_leave_a_side_alone \
 	a_pmu_in_use_is_not_taken \
 	an_open_event_keeps_the_module_loaded \

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# The stock perf tool, whichever driver is behind it. Needs samples/workloads on the PATH.
+# perf_tool_test.sh [ibs|lbr]: the stock perf tool, whichever driver is behind it.
+# Needs samples/workloads on the PATH.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -86,11 +87,10 @@ plain_stat_and_record_work() {
 	grep -q counted_loop listing
 }
 
-run_tests \
-	l3missonly_finds_the_missing_loop \
-	mem_reports_the_level \
-	c2c_counts_the_loads \
-	top_shows_the_loop \
-	branch_counters_are_shown_for_each_branch \
-	plain_branch_stacks_are_recorded \
-	plain_stat_and_record_work
+ibs=(l3missonly_finds_the_missing_loop mem_reports_the_level c2c_counts_the_loads top_shows_the_loop)
+lbr=(branch_counters_are_shown_for_each_branch plain_branch_stacks_are_recorded plain_stat_and_record_work)
+case ${1:-} in
+ibs) run_tests "${ibs[@]}" ;;
+lbr) run_tests "${lbr[@]}" ;;
+*) run_tests "${ibs[@]}" "${lbr[@]}" ;;
+esac

@@ -41,13 +41,13 @@ pub mod level {
     const HIT: u64 = 0x2;
 
     const fn level(legacy: u64, number: u64) -> u64 {
-        legacy << 5 | number << 33
+        (legacy << 5) | (number << 33)
     }
 
     const REMOTE: u64 = 1 << 37;
     const SAME_NODE: u64 = 1 << 43;
     /// To be ORed with a level.
-    pub const OTHER_NODE: u64 = REMOTE | 2 << 43;
+    pub const OTHER_NODE: u64 = REMOTE | (2 << 43);
 
     pub const UNKNOWN: u64 = level(0x1, 0xf);
     pub const L1: u64 = level(HIT | 0x8, 0x1);

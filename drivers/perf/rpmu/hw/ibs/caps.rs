@@ -58,7 +58,7 @@ impl Caps {
 
     /// Returns `None` without the IBS feature flag.
     pub fn read(cpu: &impl Cpuid) -> Option<Self> {
-        (cpu.vendor() == Vendor::Amd && cpu.leaf(0x8000_0001, 0).ecx & 1 << 10 != 0)
+        (cpu.vendor() == Vendor::Amd && cpu.leaf(0x8000_0001, 0).ecx & (1 << 10) != 0)
             .then(|| Self::leaf(cpu).unwrap_or(Self::ORIGINAL))
     }
 

@@ -29,7 +29,7 @@ pub(super) const PERIOD_HIGH: Field = Field::new(26, 20);
 pub(super) const PERIOD_BITS: u64 = PERIOD_LOW.mask | PERIOD_HIGH.mask;
 
 pub(super) fn decode_period(control: u64) -> u64 {
-    PERIOD_LOW.get(control) << 4 | control & PERIOD_HIGH.mask
+    (PERIOD_LOW.get(control) << 4) | control & PERIOD_HIGH.mask
 }
 
 /// In the second control register.

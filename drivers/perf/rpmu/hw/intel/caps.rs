@@ -34,7 +34,7 @@ pub struct LbrCaps {
 
 impl LbrCaps {
     fn read(cpu: &impl Cpuid) -> Option<Self> {
-        if cpu.leaf(7, 0).edx & 1 << 19 == 0 {
+        if cpu.leaf(7, 0).edx & (1 << 19) == 0 {
             return None;
         }
         let leaf = cpu.leaf(0x1c, 0);
@@ -42,7 +42,7 @@ impl LbrCaps {
         let depths = leaf.eax & ((1 << (branch::DEPTH / 8)) - 1);
         Some(Self {
             depth: depths.checked_ilog2()?.wrapping_add(1).wrapping_mul(8),
-            logging: leaf.ecx >> 16 & 0xf,
+            logging: (leaf.ecx >> 16) & 0xf,
             filters: leaf.ebx & 0b11 == 0b11 && leaf.ecx & 0b100 != 0,
         })
     }
@@ -84,7 +84,7 @@ impl Enumeration {
             2..=4 => first_bits(leaf.edx & 0x1f),
             _ => first_bits(leaf.edx & 0x1f) | leaf.ecx,
         };
-        if cpu.leaf(7, 1).eax & 1 << 8 != 0 && cpu.leaf(0x23, 0).eax & 0b10 != 0 {
+        if cpu.leaf(7, 1).eax & (1 << 8) != 0 && cpu.leaf(0x23, 0).eax & 0b10 != 0 {
             let counters = cpu.leaf(0x23, 1);
             (general, fixed) = (counters.eax, counters.ebx);
         }
@@ -95,11 +95,11 @@ impl Enumeration {
             width: if fixed == 0 {
                 width
             } else {
-                width.min(leaf.edx >> 5 & 0xff)
+                width.min((leaf.edx >> 5) & 0xff)
             },
             absent_events: leaf.ebx | !first_bits(known_events),
-            has_capabilities: cpu.leaf(1, 0).ecx & 1 << 15 != 0,
-            has_vmx: cpu.leaf(1, 0).ecx & 1 << 5 != 0,
+            has_capabilities: cpu.leaf(1, 0).ecx & (1 << 15) != 0,
+            has_vmx: cpu.leaf(1, 0).ecx & (1 << 5) != 0,
             lbr: LbrCaps::read(cpu),
         }
     }

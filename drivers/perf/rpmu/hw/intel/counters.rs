@@ -46,13 +46,13 @@ pub(super) mod select {
 /// The slots of the counters in two bitmaps.
 #[inline]
 pub(super) fn slots(general: u32, fixed: u32) -> Slots {
-    Slots(general & 0xffff | fixed << 16)
+    Slots(general & 0xffff | (fixed << 16))
 }
 
 /// The slots' bits in the global registers.
 #[inline]
 fn global_bits(slots: Slots) -> u64 {
-    u64::from(slots.0 & 0xffff) | u64::from(slots.0 >> 16) << 32
+    u64::from(slots.0 & 0xffff) | (u64::from(slots.0 >> 16) << 32)
 }
 
 enum Counter {
@@ -202,7 +202,7 @@ impl Counters {
     ) -> u64 {
         let index = match Counter::of(slot) {
             Counter::General(number) => number,
-            Counter::Fixed(number) => 1 << 30 | number,
+            Counter::Fixed(number) => (1 << 30) | number,
         };
         registers.count(&Pmc::new(index)).wrapping_add(piece) & intel.count_mask()
     }

@@ -24,8 +24,8 @@ pub(super) fn classify(from: u64, to: u64, code: &impl Fn(u64) -> Option<u8>) ->
         (0x0f, Some(0x07 | 0x35)) => Some(Type::Sysret),
         (0xcf, _) => Some(Type::ExceptionReturn),
         (0xca | 0xcb, _) => Some(Type::Return),
-        (0xff, Some(modrm)) if modrm >> 3 & 7 == 3 => Some(Type::IndirectCall),
-        (0xff, Some(modrm)) if modrm >> 3 & 7 == 5 => Some(Type::IndirectJump),
+        (0xff, Some(modrm)) if (modrm >> 3) & 7 == 3 => Some(Type::IndirectCall),
+        (0xff, Some(modrm)) if (modrm >> 3) & 7 == 5 => Some(Type::IndirectJump),
         _ => None,
     };
     // Anything else was merely the next instruction when an interrupt or a fault came.

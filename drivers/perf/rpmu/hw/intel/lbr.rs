@@ -180,7 +180,7 @@ impl Order {
     #[inline]
     fn apply(&self, counts: u8) -> u8 {
         self.members.iter().rev().fold(0, |word, &(shift, mask)| {
-            word << 2 | counts.wrapping_shr(shift.into()) & mask
+            (word << 2) | counts.wrapping_shr(shift.into()) & mask
         })
     }
 }

@@ -1,0 +1,173 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{check, fakes::*};
+use hw::{
+    abi::{memory::Latency, sample, Attr, Exclude, Rate},
+    ibs::{Config, Fetch, Ibs, Op, Raw, Report, Unit},
+};
+use proptest::prelude::*;
+
+const MEMORY: u64 = sample::ADDR | sample::PHYS_ADDR | sample::DATA_SRC | sample::WEIGHT;
+
+fn attr(sample_type: u64) -> Attr {
+    Attr {
+        rate: Rate::Period(0x1000),
+        sample_type,
+        ..Attr::default()
+    }
+}
+
+/// RIP, the three data registers, both addresses and the branch target.
+fn op_sample(values: [u64; 7]) -> Registers {
+    let addresses = (0xc001_1034..=0xc001_1039).chain([0xc001_103b]);
+    Registers::with(addresses.zip(values).chain([(0xc001_1033, 1 << 18)]))
+}
+
+fn read<U: Unit>(
+    ibs: &Ibs,
+    attr: &Attr,
+    privileged: bool,
+    registers: &Registers,
+) -> Option<(Report, Vec<u64>)> {
+    let (config, _) = Config::new::<U>(ibs, attr, privileged).unwrap();
+    let mut raw = Raw::default();
+    let pending = config.poll::<U>(registers).unwrap();
+    let report = U::read_sample(registers, ibs, &config, &pending, true, &mut raw)?;
+    let pairs = raw.words().get(1..).unwrap_or_default().chunks(2);
+    Some((
+        report,
+        pairs
+            .map(|pair| u64::from(pair[0]) | (u64::from(pair[1]) << 32))
+            .collect(),
+    ))
+}
+
+#[test]
+fn a_load_from_dram_is_decoded() {
+    let registers = op_sample([
+        0x1000,
+        1271 << 16,
+        3,
+        (476 << 32) | 0x16_0081,
+        0x2000,
+        0x3000,
+        0,
+    ]);
+    let (report, _) = read::<Op>(&ibs(ZEN4, 0xbff), &attr(MEMORY), true, &registers).unwrap();
+    let memory = report.memory.unwrap();
+    // As perf prints it: LOAD, RAM hit, L1 TLB hit.
+    assert_eq!(memory.source.0, 0x1a_2908_1042);
+    assert_eq!(
+        (report.ip, memory.address, memory.physical),
+        (Some(0x1000), Some(0x2000), Some(0x3000))
+    );
+    assert_eq!(
+        memory.latency,
+        Some(Latency {
+            access: 476,
+            instruction: 1271
+        })
+    );
+}
+
+#[test]
+fn from_zen4_a_physical_address_needs_a_linear_one() {
+    let registers = op_sample([0x1000, 0, 0, 0xc4_0002, 0, 0x3000, 0]);
+    let physical = |ibs| {
+        read::<Op>(&ibs, &attr(MEMORY), true, &registers)
+            .unwrap()
+            .0
+            .memory
+            .unwrap()
+            .physical
+    };
+    assert_eq!(physical(ibs(ZEN2, 0x3ff)), Some(0x3000));
+    assert_eq!(physical(ibs(ZEN4, 0xbff)), None);
+}
+
+#[test]
+fn a_plain_sample_reads_three_registers() {
+    let registers = op_sample([0x1000, 0, 3, 0x16_0081, 0, 0, 0]);
+    read::<Op>(&ibs(ZEN4, 0xbff), &attr(0), true, &registers).unwrap();
+    assert_eq!(
+        *registers.reads.borrow(),
+        [0xc001_1033, 0xc001_1034, 0xc001_1035]
+    );
+}
+
+#[test]
+fn every_register_fits_the_raw_sample() {
+    let (_, raw) = read::<Op>(
+        &ibs(ZEN2, 0x7ff),
+        &attr(sample::RAW),
+        true,
+        &op_sample([1, 2, 3, 4, 5, 6, 7]),
+    )
+    .unwrap();
+    assert_eq!(raw, [1 << 18, 1, 2, 3, 4, 5, 6, 7, 0]);
+}
+
+#[test]
+fn a_fetch_at_address_zero_is_dropped_on_milan() {
+    let registers = Registers::with([(0xc001_1030, 1 << 49)]);
+    assert!(read::<Fetch>(&ibs(ZEN3, 0x3ff), &attr(0), true, &registers).is_none());
+    assert!(read::<Fetch>(&ibs(ZEN4, 0xbff), &attr(0), true, &registers).is_some());
+}
+
+#[test]
+fn an_ordinary_user_gets_no_kernel_physical_or_stale_address() {
+    let exclude = Exclude {
+        kernel: true,
+        ..Exclude::default()
+    };
+    let attr = Attr {
+        config2: 1,
+        exclude,
+        ..attr(sample::RAW | sample::ADDR)
+    };
+    check(20_000, any::<[u64; 7]>(), |values| {
+        let Some((report, raw)) = read::<Op>(&ibs(ZEN4, 0xbff), &attr, false, &op_sample(values))
+        else {
+            return;
+        };
+        let [_, rip, data, _, data3, linear, physical, target] = raw[..] else {
+            panic!("{raw:x?}");
+        };
+        let address = report.memory.and_then(|memory| memory.address);
+        assert_eq!(
+            (rip | linear | target | report.ip.unwrap_or(0) | address.unwrap_or(0)) >> 63,
+            0
+        );
+        assert_eq!(physical, 0);
+        assert_eq!(rip, if (data >> 38) & 1 == 0 { values[0] } else { 0 });
+        assert_eq!(linear, if (data3 >> 17) & 1 != 0 { values[4] } else { 0 });
+        assert_eq!(target, if (data >> 37) & 1 != 0 { values[6] } else { 0 });
+    });
+}
+
+#[test]
+fn reading_fewer_registers_changes_no_field() {
+    let parts = prop_oneof![
+        Just((ZEN2, 0x3ff)),
+        Just((ZEN3, 0x3ff)),
+        Just((ZEN4, 0xbff)),
+        Just((ZEN5, 0x8_1bff))
+    ];
+    check(
+        20_000,
+        (parts, any::<[u64; 7]>()),
+        |((signature, caps), values)| {
+            let report = |fields| {
+                read::<Op>(
+                    &ibs(signature, caps),
+                    &attr(fields),
+                    true,
+                    &op_sample(values),
+                )
+                .unwrap()
+                .0
+            };
+            assert_eq!(report(MEMORY), report(MEMORY | sample::RAW));
+        },
+    );
+}

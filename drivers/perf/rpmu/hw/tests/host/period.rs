@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::check;
+use hw::period::{Limits, Period};
+use proptest::prelude::*;
+
+const IBS: Limits = Limits {
+    min: 0x90,
+    max: 0xf_fff0,
+    step: 0x10,
+};
+
+fn fresh(length: u64) -> Period {
+    Period {
+        length,
+        current: length,
+        left: length as i64,
+        tuned: false,
+    }
+}
+
+/// The pieces of one whole period.
+fn pieces(period: &mut Period) -> Vec<u64> {
+    let mut pieces = Vec::new();
+    while pieces.is_empty() || period.roll_over(&IBS).is_none() {
+        pieces.push(period.piece(&IBS));
+        period.advance(period.piece(&IBS));
+    }
+    pieces
+}
+
+#[test]
+fn the_short_piece_goes_second_to_last() {
+    assert_eq!(
+        pieces(&mut fresh(2 * IBS.max + 0x1000)),
+        [IBS.max, 0x1000, IBS.max]
+    );
+    assert_eq!(
+        pieces(&mut fresh(IBS.max + 0x10)),
+        [IBS.min, IBS.max - 0x80]
+    );
+}
+
+#[test]
+fn pieces_add_up_to_the_period() {
+    check(2000, 9u64..0x8_0000, |steps| {
+        let pieces = pieces(&mut fresh(steps * 0x10));
+        assert_eq!(pieces.iter().sum::<u64>(), steps * 0x10);
+    });
+}
+
+#[test]
+fn an_overshoot_shortens_the_next_period() {
+    let mut period = fresh(0x1000);
+    period.advance(0x1100);
+    assert_eq!(period.roll_over(&IBS), Some(0x1000));
+    assert_eq!(period.left, 0xf00);
+}
+
+#[test]
+fn whatever_the_core_stores_the_piece_is_legal() {
+    let left = prop_oneof![any::<i64>(), -0x200i64..0x200];
+    let length = prop_oneof![any::<u64>(), 0u64..0x200];
+    check(
+        5000,
+        (length, left, any::<bool>()),
+        |(length, left, tuned)| {
+            let mut period = Period {
+                length,
+                current: length,
+                left,
+                tuned,
+            };
+            for _ in 0..2 {
+                let piece = period.piece(&IBS);
+                assert!(IBS.admits(piece) && piece <= IBS.max, "{piece:#x}");
+                period.roll_over(&IBS);
+            }
+            assert!(!tuned || period.length >= IBS.min);
+        },
+    );
+}
