@@ -43,9 +43,8 @@ impl Guest {
             };
             NAMES.map(|name| {
                 // SAFETY: Register names are C strings that live as long as QEMU.
-                let found = all
-                    .iter()
-                    .find(|r| unsafe { CStr::from_ptr(r.name) } == name);
+                let name_of = |r: &sys::RegisterDescriptor| unsafe { CStr::from_ptr(r.name) };
+                let found = all.iter().find(|r| name_of(r) == name);
                 found.expect("the guest is x86-64").handle as usize
             })
         });

@@ -257,8 +257,8 @@ unsafe extern "C" fn qemu_plugin_install(
     argv: *const *const c_char,
 ) -> c_int {
     // SAFETY: QEMU passes `argc` C strings.
-    let args =
-        (0..argc as usize).map(|i| unsafe { CStr::from_ptr(*argv.add(i)) }.to_string_lossy());
+    let arg = |i| unsafe { CStr::from_ptr(*argv.add(i)) };
+    let args = (0..argc as usize).map(|i| arg(i).to_string_lossy());
     let options = match Options::parse(args) {
         Ok(options) => options,
         Err(message) => {

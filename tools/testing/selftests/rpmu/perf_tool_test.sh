@@ -35,25 +35,25 @@ l3missonly_finds_the_missing_loop() {
 mem_reports_the_level() {
 	needs_ibs
 	perf mem record -- --quiet -o perf.data -c 50000 cache-misses 5
-	perf mem report --stdio --sort mem,sym >report
-	grep -qE 'RAM hit.*missing_loop' report
-	grep -qE 'L1 hit.*hitting_loop' report
+	perf mem report --stdio --sort mem,sym >listing
+	grep -qE 'RAM hit.*missing_loop' listing
+	grep -qE 'L1 hit.*hitting_loop' listing
 }
 
 c2c_counts_the_loads() {
 	needs_ibs
 	perf c2c record -- --quiet -o perf.data -c 50000 cache-misses 5
-	perf c2c report --stdio --stats >report
-	grep -qE 'Load Local DRAM +: +[0-9]{3,}' report
+	perf c2c report --stdio --stats >listing
+	grep -qE 'Load Local DRAM +: +[0-9]{3,}' listing
 }
 
 top_shows_the_loop() {
 	needs_ibs
 	cache-misses 100000 &
-	timeout 120 perf top --stdio -e ibs_op// -c 500000 -d 1 -p $! </dev/null >top 2>&1 &
+	timeout 120 perf top --stdio -e ibs_op// -c 500000 -d 1 -p $! </dev/null >listing 2>&1 &
 	local status=1
 	for _ in {1..120}; do
-		grep -q missing_loop top && status=0 && break
+		grep -q missing_loop listing && status=0 && break
 		sleep 1
 	done
 	# shellcheck disable=SC2046 # One word for each job.
