@@ -16,7 +16,6 @@
 
 /* Constants that bindgen cannot evaluate as macros. */
 enum {
-	RPMU_HZ = HZ,
 	RPMU_KSYM_SYMBOL_LEN = KSYM_SYMBOL_LEN,
 };
 
@@ -25,7 +24,6 @@ extern struct mutex rpmu_allocator_lock;
 
 unsigned long rpmu_local_irq_save(void);
 void rpmu_local_irq_restore(unsigned long flags);
-unsigned long rpmu_jiffies(void);
 bool rpmu_printk_ratelimit(void);
 void rpmu_synchronize_rcu_tasks(void);
 unsigned long rpmu_start_kernel_map(void);

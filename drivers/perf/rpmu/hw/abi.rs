@@ -87,6 +87,8 @@ pub enum Refusal {
     Unsupported,
     /// `ENOENT`.
     NoSuchEvent,
+    /// `ENXIO`.
+    NoRegister,
 }
 
 impl Refusal {

@@ -22,6 +22,7 @@ pub enum Group {
     Capabilities,
     Lbr,
     Pebs,
+    Offcore,
     IbsFetch,
     IbsOp,
     IbsControl,
@@ -37,6 +38,7 @@ impl Group {
             Self::Capabilities => "capabilities",
             Self::Lbr => "lbr",
             Self::Pebs => "pebs",
+            Self::Offcore => "offcore",
             Self::IbsFetch => "ibs_fetch",
             Self::IbsOp => "ibs_op",
             Self::IbsControl => "ibs_control",
@@ -56,7 +58,14 @@ pub fn enumerate(cpu: &impl Cpuid, mut found: impl FnMut(Group, Span)) {
             amd_counters(cpu, &mut add);
             amd_ibs(cpu, &mut add);
         }
-        Vendor::Intel => intel(&intel::Enumeration::read(cpu), &mut add),
+        Vendor::Intel => {
+            intel(&intel::Enumeration::read(cpu), &mut add);
+            for address in intel::extra_registers(cpu.signature())
+                .filter(|address| !PEBS_KIN.contains(address))
+            {
+                add(Group::Offcore, address, 1);
+            }
+        }
         Vendor::Other => {}
     }
 }
@@ -126,7 +135,7 @@ fn intel(cpu: &intel::Enumeration, add: &mut impl FnMut(Group, u32, u32)) {
     if cpu.version >= 2 {
         // Listed even where PEBS is hidden, for nobody else may point it at our counters.
         add(Group::Pebs, 0x3f1, 2);
-        add(Group::Pebs, 0x3f4, 4);
+        add(Group::Pebs, PEBS_KIN.start, PEBS_KIN.len() as u32);
         add(Group::Pebs, 0x600, 1);
     }
     if let Some(lbr) = cpu.lbr {
@@ -137,6 +146,9 @@ fn intel(cpu: &intel::Enumeration, add: &mut impl FnMut(Group, u32, u32)) {
         }
     }
 }
+
+/// The buffer of architectural PEBS, and the extra registers for latency and the front end.
+const PEBS_KIN: core::ops::Range<u32> = 0x3f4..0x3f8;
 
 /// Intel's later general counters have version 6 addresses only.
 const LEGACY_COUNTERS: u32 = 8;

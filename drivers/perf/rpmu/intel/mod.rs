@@ -65,6 +65,9 @@ fn files(intel: &Intel) -> Result<Files> {
     ] {
         files.format(name, fmt!("config:{bits}"))?;
     }
+    for (name, bits) in intel.extra_terms() {
+        files.format(name, fmt!("config1:{bits}"))?;
+    }
     for event in GENERIC.iter().filter(|event| event.is_present(intel)) {
         match event.code.to_le_bytes() {
             [number, 0] => files.event(event.name, fmt!("event={number:#04x}")),

@@ -3,10 +3,11 @@
 //! The general and fixed counters, as a PMU.
 
 use super::branches::{Buffers, Recorder};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::intel::{
     counters::{Core, Counters},
     lbr::Lbr,
-    Config, Intel,
+    Choice, Config, Intel,
 };
 use hw::placement::Slots;
 use kernel::prelude::*;
@@ -24,9 +25,22 @@ pub(super) struct CorePmu {
 
 pub(super) struct Event {
     pub(super) config: Config,
+    /// Its [`Choice`], made each time that it is added.
+    on_spare_register: AtomicBool,
     counters: Lease<Core>,
     /// Held by the events that have a filter.
     pub(super) lbr: Option<Lease<Lbr>>,
+}
+
+impl Event {
+    fn setup(&self) -> (&Config, Choice) {
+        (
+            &self.config,
+            Choice {
+                spare: self.on_spare_register.load(Relaxed),
+            },
+        )
+    }
 }
 
 #[derive(Default)]
@@ -105,6 +119,7 @@ impl Pmu for CorePmu {
         Ok(Accepted {
             data: Event {
                 config,
+                on_spare_register: AtomicBool::new(false),
                 counters: self.counters.lease()?,
                 lbr: config.filter.map(|_| self.lbr.lease()).transpose()?,
             },
@@ -115,8 +130,12 @@ impl Pmu for CorePmu {
         })
     }
 
-    fn are_compatible(&self, a: &Event, b: &Event) -> bool {
-        a.config.is_compatible(&b.config)
+    fn fits_beside<'a, I>(&self, new: &Event, others: impl Fn() -> I) -> bool
+    where
+        I: Iterator<Item = &'a Event>,
+    {
+        new.config
+            .fits_beside(|| others().map(|other| &other.config))
     }
 
     #[inline]
@@ -133,7 +152,7 @@ impl Pmu for CorePmu {
         cx.shared().select(
             &event.counters.on(cx.irqs_off()),
             event.slot(),
-            Some(&event.config),
+            Some(event.setup()),
         );
     }
 
@@ -148,6 +167,10 @@ impl Pmu for CorePmu {
     }
 
     fn added(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
+        let others = cx.local.events().map(|other| other.event().data().setup());
+        event
+            .on_spare_register
+            .store(event.config.choose(others).spare, Relaxed);
         let registers = event.counters.on(cx.local.irqs_off());
         self.take_charge(&mut cx, &registers);
     }
@@ -215,8 +238,13 @@ impl NmiSource for CorePmu {
         }
         // Last, so that the LBR stays frozen and records nothing of this handler.
         counters.acknowledge(&registers, status);
-        apic::unmask_counter_nmi(local.irqs_off());
-        counters.resume(&registers);
+        if self.intel.unmasks_late() {
+            counters.resume(&registers);
+            apic::unmask_counter_nmi(local.irqs_off());
+        } else {
+            apic::unmask_counter_nmi(local.irqs_off());
+            counters.resume(&registers);
+        }
         served
     }
 }

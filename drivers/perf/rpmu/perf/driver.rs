@@ -30,8 +30,12 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether two events can be on one CPU together, counters permitting.
-    fn are_compatible(&self, _a: &Self::Event, _b: &Self::Event) -> bool {
+    /// Whether `new` can join `others` on one CPU, counters permitting. This too decides both
+    /// whether a group is valid and whether an event is scheduled; so it must not sleep.
+    fn fits_beside<'a, I>(&self, _new: &Self::Event, _others: impl Fn() -> I) -> bool
+    where
+        I: Iterator<Item = &'a Self::Event>,
+    {
         true
     }
 

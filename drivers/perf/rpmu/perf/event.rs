@@ -82,7 +82,7 @@ impl<'a, P: Pmu> Event<'a, P> {
     pub(crate) unsafe fn members(
         leader: *mut bindings::perf_event,
         pmu: *mut bindings::pmu,
-    ) -> impl Iterator<Item = Self> {
+    ) -> impl Iterator<Item = Self> + Clone {
         let next = move |&member: &*mut bindings::perf_event| {
             // SAFETY: The leader's link is the head of the list, and siblings hang on by theirs.
             // One that is being detached points to itself.

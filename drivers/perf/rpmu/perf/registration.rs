@@ -7,7 +7,7 @@ use crate::{
     hotplug::{Hooks, Watcher},
     nmi::{Attachment, Dispatcher, Source},
     percpu::PerCpu,
-    schedule::{CpuState, Scheduler},
+    schedule::{now, CpuState, Scheduler},
     sysfs::{Files, Groups},
     unexported, IrqsOff, Local, Nmi, NmiSource, Pmu,
 };
@@ -112,21 +112,21 @@ impl<P: NmiSource> Source for Interrupts<P> {
         // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid. The
         // calls were linked when the core was made.
         unsafe {
-            let began = bindings::sched_clock();
+            let began = now();
             let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
             let served = self.core.driver.interrupt(Nmi::new(local, regs), scratch);
             if served != 0 {
-                local.state.served((*regs).ip);
+                local.state.served((*regs).ip, began);
                 bindings::rpmu_inc_perf_irq_stat();
                 // The core lowers the sample rate if we take too much of the CPU.
-                bindings::rpmu_perf_sample_event_took(bindings::sched_clock().wrapping_sub(began));
+                bindings::rpmu_perf_sample_event_took(now().wrapping_sub(began));
             }
             served
         }
     }
 
     fn expects_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
-        self.core.cpus.this_cpu(irqs).expects_late_nmi()
+        self.core.cpus.this_cpu(irqs).expects_late_nmi(now())
     }
 }
 

@@ -22,6 +22,7 @@ pub fn errno(refusal: Refusal) -> Error {
         Refusal::Invalid => EINVAL,
         Refusal::Unsupported => EOPNOTSUPP,
         Refusal::NoSuchEvent => ENOENT,
+        Refusal::NoRegister => ENXIO,
     }
 }
 
@@ -115,14 +116,15 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32) -> Option<Attr> {
 fn fits<'a, P: Pmu>(
     driver: &P,
     new: &Accepted<P::Event>,
-    mut members: impl Iterator<Item = Event<'a, P>>,
+    members: impl Iterator<Item = Event<'a, P>> + Clone,
 ) -> bool {
     let mut placement = Placement::default();
     let mut place = |slots| placement.add(slots, |_, _| {}).is_some();
     place(new.slots)
-        && members.all(|member| {
-            driver.are_compatible(&member, &new.data) && place(member.private().allowed)
-        })
+        && members
+            .clone()
+            .all(|member| place(member.private().allowed))
+        && driver.fits_beside(&new.data, || members.clone().map(Event::data))
 }
 
 /// Validates `raw` and attaches our data to it. On failure nothing has changed.

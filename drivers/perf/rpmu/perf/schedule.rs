@@ -7,7 +7,7 @@ use core::{
     cell::UnsafeCell,
     ptr,
     sync::atomic::{
-        AtomicPtr, AtomicU32, AtomicUsize,
+        AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
         Ordering::{Acquire, Relaxed, SeqCst},
     },
 };
@@ -18,9 +18,9 @@ use hw::{
 };
 use kernel::prelude::*;
 
-/// How long after a counter halts its last NMI may still come, in jiffies. Hardware takes
+/// How long after a counter halts its last NMI may still come, in nanoseconds. Hardware takes
 /// microseconds; the rest is for a hypervisor that deschedules us.
-const LATE_NMI_WINDOW: usize = bindings::RPMU_HZ as usize / 10;
+const LATE_NMI_WINDOW: u64 = 1_000_000_000;
 
 /// What only the scheduling hooks touch.
 struct Scheduling<P: Pmu> {
@@ -34,7 +34,7 @@ struct Scheduling<P: Pmu> {
 pub(crate) struct CpuState<P: Pmu> {
     occupied: AtomicU32,
     events: [AtomicPtr<bindings::perf_event>; SLOTS],
-    late_nmi_deadline: AtomicUsize,
+    late_nmi_deadline: AtomicU64,
     last_interrupted: AtomicUsize,
     pub(crate) shared: P::Shared,
     scheduling: UnsafeCell<Scheduling<P>>,
@@ -43,10 +43,11 @@ pub(crate) struct CpuState<P: Pmu> {
 // SAFETY: `scheduling` is reached only through a `Scheduler`, which is exclusive.
 unsafe impl<P: Pmu> Sync for CpuState<P> {}
 
+/// Unlike jiffies, this clock goes on during a run of NMIs.
 #[inline]
-fn jiffies() -> usize {
-    // SAFETY: No preconditions.
-    unsafe { bindings::rpmu_jiffies() }
+pub(crate) fn now() -> u64 {
+    // SAFETY: It is safe in any context.
+    unsafe { bindings::sched_clock() }
 }
 
 // `Slot::index` is always in range.
@@ -56,7 +57,7 @@ impl<P: Pmu> CpuState<P> {
         Self {
             occupied: AtomicU32::new(0),
             events: Default::default(),
-            late_nmi_deadline: AtomicUsize::new(jiffies()),
+            late_nmi_deadline: AtomicU64::new(0),
             last_interrupted: AtomicUsize::new(0),
             shared: Default::default(),
             scheduling: UnsafeCell::new(Scheduling {
@@ -91,9 +92,9 @@ impl<P: Pmu> CpuState<P> {
         event.event().private().placed.store(0, Relaxed);
     }
 
-    fn allow_late_nmi(&self) {
+    fn allow_late_nmi(&self, now: u64) {
         self.late_nmi_deadline
-            .store(jiffies().wrapping_add(LATE_NMI_WINDOW), SeqCst);
+            .store(now.wrapping_add(LATE_NMI_WINDOW), SeqCst);
     }
 
     /// Notes that an NMI which interrupted `address` served an overflow.
@@ -101,16 +102,15 @@ impl<P: Pmu> CpuState<P> {
     /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
     /// short period it finds the next overflow, and so on: the allowance must last as long.
     #[inline]
-    pub(crate) fn served(&self, address: usize) {
-        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi() {
-            self.allow_late_nmi();
+    pub(crate) fn served(&self, address: usize, now: u64) {
+        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi(now) {
+            self.allow_late_nmi(now);
         }
         self.last_interrupted.store(address, Relaxed);
     }
 
-    pub(crate) fn expects_late_nmi(&self) -> bool {
-        (1..=LATE_NMI_WINDOW)
-            .contains(&self.late_nmi_deadline.load(Relaxed).wrapping_sub(jiffies()))
+    pub(crate) fn expects_late_nmi(&self, now: u64) -> bool {
+        now < self.late_nmi_deadline.load(Relaxed)
     }
 }
 
@@ -186,13 +186,9 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     }
 
     fn halt(&self, piece: u64) -> u64 {
-        // Before, for the NMI can follow the halting write at once. And after, for a hypervisor
-        // may hold us up in between.
-
-        self.local.state.allow_late_nmi();
-        let events = self.local.core.driver.halt(self.local, self.active, piece);
-        self.local.state.allow_late_nmi();
-        events
+        // First, for the NMI can follow the halting write at once.
+        self.local.state.allow_late_nmi(now());
+        self.local.core.driver.halt(self.local, self.active, piece)
     }
 
     fn peek(&self, piece: u64) -> Option<u64> {
@@ -252,10 +248,8 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
         let Scheduling {
             placement, plan, ..
         } = &mut *self.state;
-        if !local
-            .events()
-            .all(|other| local.core.driver.are_compatible(&other, &event))
-        {
+        let others = || local.events().map(|other| other.event().data());
+        if !local.core.driver.fits_beside(&event, others) {
             return Err(ENOSPC);
         }
         let relocate = |from, to| {

@@ -23,11 +23,6 @@ void rpmu_local_irq_restore(unsigned long flags)
 	local_irq_restore(flags);
 }
 
-unsigned long rpmu_jiffies(void)
-{
-	return jiffies;
-}
-
 bool rpmu_printk_ratelimit(void)
 {
 	static DEFINE_RATELIMIT_STATE(state, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);

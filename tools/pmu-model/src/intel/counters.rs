@@ -2,8 +2,9 @@
 
 //! The general and fixed counters, and the controls that enable them.
 
-use super::Part;
+use super::{Core, Part};
 use crate::pmu::{bit, bits, only, when, Fault, Op, Signal};
+use std::collections::BTreeMap;
 
 const USER: u64 = bit(16);
 const KERNEL: u64 = bit(17);
@@ -15,11 +16,16 @@ const COUNT_BITS: u64 = bits(0, 47);
 
 /// Counters are numbered as in the global registers.
 const FIRST_FIXED: usize = 32;
-const FIXED_SIGNALS: [Signal; 3] = [Signal::Instructions, Signal::Cycles, Signal::Cycles];
+const FIXED_SIGNALS: [Signal; 4] = [
+    Signal::Instructions,
+    Signal::Cycles,
+    Signal::Cycles,
+    Signal::Cycles,
+];
 
 /// Any other event is legal and never happens. Edge, invert and the counter mask do nothing.
-fn signal(select: u64) -> Option<Signal> {
-    Some(match select as u16 {
+fn plain_signal(code: u16) -> Option<Signal> {
+    Some(match code {
         0x003c | 0x013c => Signal::Cycles,
         0x00c0 => Signal::Instructions,
         0x00c4 => Signal::Branches,
@@ -49,6 +55,7 @@ pub struct Counters {
     part: Part,
     count: [u64; 64],
     select: [u64; FIRST_FIXED],
+    extra: BTreeMap<u32, u64>,
     fixed_control: u64,
     global_control: u64,
     /// What counts in kernel mode and in user mode, worked out from the controls above.
@@ -61,6 +68,12 @@ impl Counters {
             part,
             count: [0; 64],
             select: [0; FIRST_FIXED],
+            extra: part
+                .core
+                .extra_registers()
+                .iter()
+                .map(|&msr| (msr, 0))
+                .collect(),
             fixed_control: 0,
             global_control: bit(part.general_counters) - 1,
             enabled: Default::default(),
@@ -102,7 +115,7 @@ impl Counters {
                 let present = self.present();
                 (&mut self.global_control, present)
             }
-            _ => return Err(Fault),
+            _ => (self.extra.get_mut(&msr).ok_or(Fault)?, u64::MAX),
         })
     }
 
@@ -121,11 +134,29 @@ impl Counters {
         Ok(())
     }
 
+    /// What a general counter counts. On the wrong counter an event counts nothing.
+    fn signal(&self, index: usize) -> Option<Signal> {
+        let code = self.select[index] as u16;
+        let response = match (self.part.core, code) {
+            (Core::GoldenCove, 0x012a | 0x012b | 0x81d0 | 0x82d0) if index > 3 => return None,
+            (Core::GoldenCove, 0x012a) | (Core::Crestmont, 0x01b7) => self.extra[&0x1a6],
+            (Core::GoldenCove, 0x012b) | (Core::Crestmont, 0x02b7) => self.extra[&0x1a7],
+            _ => return plain_signal(code),
+        };
+        // Demand reads: with any response, and with one from beyond the L3.
+        match response {
+            0x1_0001 => Some(Signal::CacheReferences),
+            0x3f_bfc0_0001 => Some(Signal::CacheMisses),
+            _ => None,
+        }
+    }
+
     fn enabled_at(&self, privilege: u64) -> Vec<Enabled> {
         let general = (0..self.part.general_counters as usize).filter_map(|index| {
             let select = self.select[index];
-            let signal =
-                signal(select).filter(|_| select & ENABLE != 0 && select & privilege != 0)?;
+            let signal = self
+                .signal(index)
+                .filter(|_| select & ENABLE != 0 && select & privilege != 0)?;
             Some(Enabled {
                 index,
                 signal,

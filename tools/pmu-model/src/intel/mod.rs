@@ -18,9 +18,26 @@ const FREEZE_COUNTERS_ON_PMI: u64 = bit(12);
 const LBR_FROZEN: u64 = bit(58);
 const COUNTERS_FROZEN: u64 = bit(59);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Core {
+    GoldenCove,
+    Crestmont,
+}
+
+impl Core {
+    /// The registers that give some events a parameter.
+    fn extra_registers(self) -> &'static [u32] {
+        match self {
+            Self::GoldenCove => &[0x1a6, 0x1a7, 0x3f6, 0x3f7],
+            Self::Crestmont => &[0x1a6, 0x1a7, 0x3f6, 0x1328, 0x1329],
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Part {
     pub signature: u32,
+    pub core: Core,
     pub general_counters: u32,
     pub fixed_counters: u32,
     /// The general counters that can log to the LBR, as a bitmap.
@@ -33,7 +50,6 @@ pub struct Intel {
     lbr: Lbr,
     status: u64,
     debug_control: u64,
-    offcore_response: [u64; 2],
     lvt: Lvt,
     nmi: bool,
 }
@@ -46,7 +62,6 @@ impl Intel {
             lbr: Lbr::new(),
             status: 0,
             debug_control: 0,
-            offcore_response: [0; 2],
             lvt: Lvt::MASKED,
             nmi: false,
         }
@@ -78,8 +93,10 @@ impl Pmu for Intel {
             ..
         } = self.part;
         let (general_map, fixed_map) = ((1 << general) - 1, (1 << fixed) - 1);
+        let atom = self.part.core == Core::Crestmont;
+        let events = if atom { 7 } else { 8 };
         match (leaf, subleaf) {
-            (0, _) => values[0] = values[0].max(0x23),
+            (0, _) => values[0] = values[0].max(if atom { 0x23 } else { 0x20 }),
             (1, _) => {
                 values[0] = self.part.signature;
                 values[2] |= 1 << 15;
@@ -88,16 +105,23 @@ impl Pmu for Intel {
                 values[0] = values[0].max(1);
                 values[3] |= 1 << 19;
             }
-            (7, 1) => values[0] |= 1 << 8,
+            (7, 1) if atom => values[0] |= 1 << 8,
             (0xa, _) => {
                 *values = [
-                    (7 << 24) | (48 << 16) | (general << 8) | 5,
+                    (events << 24) | (48 << 16) | (general << 8) | 5,
                     0,
                     fixed_map,
                     (1 << 15) | (48 << 5) | fixed,
                 ]
             }
-            (0x1c, _) => *values = [0xc000_000b, 7, (self.part.logging_counters << 16) | 7, 0],
+            (0x1c, _) => {
+                *values = [
+                    (u32::from(atom) << 31) | 0x4000_000b,
+                    7,
+                    (self.part.logging_counters << 16) | 7,
+                    0,
+                ]
+            }
             (0x23, 0) => *values = [0xb, 0, 0, 0],
             (0x23, 1) => *values = [general_map, fixed_map, 0, 0],
             (0x23, 3) => *values = [0x7f, 0, 0, 0],
@@ -121,25 +145,23 @@ impl Pmu for Intel {
 
     fn read(&mut self, msr: u32) -> Result<u64, Fault> {
         match msr {
-            0x1a6 | 0x1a7 => Ok(self.offcore_response[msr as usize & 1]),
             DEBUG_CONTROL => Ok(self.debug_control),
             // PERF_CAPABILITIES: architectural LBR, freeze in SMM, full-width writes.
             0x345 => Ok(0x3f | bit(12) | bit(13)),
             0x38e => Ok(self.status),
             0x390 => Ok(0),
             0x834 => Ok(self.lvt.0),
-            0x1200..=0x16ff => self.lbr.read(msr),
+            0x1200..=0x12ff | 0x1400..=0x16ff => self.lbr.read(msr),
             _ => self.counters.read(msr),
         }
     }
 
     fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         match msr {
-            0x1a6 | 0x1a7 => self.offcore_response[msr as usize & 1] = value,
             DEBUG_CONTROL => self.debug_control = only(bits(0, 2) | bits(11, 12) | bit(14), value)?,
             0x390 => self.status &= !only(self.counters.present() | bits(58, 63), value)?,
             0x834 => self.lvt = Lvt::new(value)?,
-            0x1200..=0x16ff => self.lbr.write(msr, value)?,
+            0x1200..=0x12ff | 0x1400..=0x16ff => self.lbr.write(msr, value)?,
             _ => self.counters.write(msr, value)?,
         }
         Ok(())
@@ -204,6 +226,7 @@ mod tests {
     fn programmed(writes: &[(u32, u64)]) -> Intel {
         let mut intel = Intel::new(Part {
             signature: 0,
+            core: Core::Crestmont,
             general_counters: 8,
             fixed_counters: 3,
             logging_counters: 0xf,

@@ -7,14 +7,15 @@ selftests := $(KSRC)/tools/testing/selftests
 project := $(CURDIR)/../../../..
 workloads := $(project)/samples/workloads
 
-TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test counters_test lbr_test sampling_test
+TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
+TEST_GEN_PROGS += counters_test lbr_test intel_compare_test
 TEST_PROGS := module_test.sh perf_tool_test.sh
 TEST_GEN_PROGS_EXTENDED := can_record
 TEST_PROGS_EXTENDED := refusal_test.sh
 TEST_FILES := lib.sh settings $(selftests)/kselftest/ktap_helpers.sh
 
 CFLAGS += -O2 -g -Wall -fno-strict-aliasing -I$(selftests) -I$(workloads) -I$(project)/tools/pmu-model
-LOCAL_HDRS += event.h machine.h $(workloads)/loops.h
+LOCAL_HDRS += compare.h event.h machine.h $(workloads)/loops.h
 
 include $(selftests)/lib.mk
 

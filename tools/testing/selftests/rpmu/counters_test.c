@@ -112,9 +112,33 @@ TEST_F(counters, misses_follow_the_workload)
 	EXPECT_GE(event_count(&references), event_count(&misses));
 }
 
+TEST_F(counters, cache_events_share_the_offcore_registers)
+{
+	struct perf_event_attr reads = generic(PERF_COUNT_HW_CACHE_LL), misses;
+	char *buffer = big_buffer();
+	struct event events[3];
+
+	reads.type = PERF_TYPE_HW_CACHE;
+	misses = reads;
+	misses.config |= PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
+	for (int i = 0; i < 3; i++)
+		events[i] = event_open(i == 1 ? misses : reads, i ? &events[0] : NULL);
+	/* A third value has no register left. */
+	reads.config |= PERF_COUNT_HW_CACHE_OP_WRITE << 8;
+	EXPECT_EQ(EINVAL, open_errno(reads, events[0].fd));
+
+	/* 2 MiB fit in the model's L3, and not in its L2. */
+	while_enabled(&events[0])
+		missing_loop(LAPS, buffer, 2 << 20);
+	EXPECT_GT(event_count(&events[0]), LAPS * 9 / 10);
+	EXPECT_EQ(event_count(&events[0]), event_count(&events[2]));
+	EXPECT_GE(event_count(&events[1]), (2 << 20) / CACHE_LINE * 9 / 10);
+	EXPECT_LT(event_count(&events[1]), LAPS * 3 / 4);
+}
+
 TEST_F(counters, more_events_than_counters_take_turns)
 {
-	struct perf_event_attr attr = raw(LOADS);
+	struct perf_event_attr attr = raw(BRANCHES);
 	struct event events[12];
 	__u64 total = 0;
 
@@ -133,16 +157,16 @@ TEST_F(counters, more_events_than_counters_take_turns)
 		total += reading.count;
 	}
 	/* All eight counters were busy all the time. */
-	EXPECT_EQ(8 * COUNTED_LOOP_LOADS, total / (10 * LAPS));
+	EXPECT_EQ(8 * COUNTED_LOOP_BRANCHES, total / (10 * LAPS));
 }
 
 TEST_F(counters, a_group_must_fit)
 {
-	struct event leader = event_open(raw(LOADS), NULL);
+	struct event leader = event_open(raw(BRANCHES), NULL);
 
 	for (int i = 1; i < 8; i++)
-		event_open(raw(LOADS), &leader);
-	EXPECT_EQ(EINVAL, open_errno(raw(LOADS), leader.fd));
+		event_open(raw(BRANCHES), &leader);
+	EXPECT_EQ(EINVAL, open_errno(raw(BRANCHES), leader.fd));
 	/* That one has a fixed counter. */
 	event_open(generic(PERF_COUNT_HW_INSTRUCTIONS), &leader);
 	EXPECT_EQ(EINVAL, open_errno(generic(PERF_COUNT_HW_INSTRUCTIONS), leader.fd));

@@ -12,8 +12,10 @@
 #define in_loop(ip, name)	((ip) >= (unsigned long)name && (ip) < name##_end)
 
 /* Intel's codes. */
-#define LOADS	0x81d0
-#define STORES	0x82d0
+#define INSTRUCTIONS	0x00c0
+#define BRANCHES	0x00c4
+#define LOADS		0x81d0
+#define STORES		0x82d0
 
 struct event {
 	struct perf_event_attr attr;

@@ -8,11 +8,11 @@
  */
 #include "kselftest_harness.h"
 
+#include "compare.h"
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
 
-#define ATTRIBUTES	6000
 #define PERIOD		1024
 #define CAP_ZEN4	BIT(11)
 
@@ -25,13 +25,6 @@ FIXTURE(compare) {
 	bool was_loaded;
 };
 
-static bool use_rpmu(bool rpmu)
-{
-	if (is_rpmu("ibs_op") != rpmu)
-		shell(rpmu ? "modprobe rpmu" : "rmmod rpmu");
-	return is_rpmu("ibs_op") == rpmu;
-}
-
 FIXTURE_SETUP(compare)
 {
 	SKIP_UNLESS(pmu_type("ibs_op") >= 0, "this CPU has no IBS");
@@ -41,25 +34,18 @@ FIXTURE_SETUP(compare)
 
 FIXTURE_TEARDOWN(compare)
 {
-	use_rpmu(self->was_loaded);
+	use_rpmu("ibs_op", self->was_loaded);
 }
 
 TEST_F(compare, sysfs)
 {
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
-		ASSERT_TRUE(use_rpmu(rpmu));
+		ASSERT_TRUE(use_rpmu("ibs_op", rpmu));
 		setenv("listing", rpmu ? "/tmp/ibs.rpmu" : "/tmp/ibs.builtin", 1);
 		ASSERT_TRUE(shell("cd " PMUS " && { ls ibs_*/; grep . ibs_*/type ibs_*/[fc]*/*; } | grep -v caps/driver >$listing"));
 	}
 	EXPECT_TRUE(shell("grep -q swfilt /tmp/ibs.rpmu && diff /tmp/ibs.builtin /tmp/ibs.rpmu"));
 }
-
-static bool one_in(int n)
-{
-	return random() % n == 0;
-}
-
-#define PICK(...) ({ __u64 all[] = { __VA_ARGS__ }; all[random() % ARRAY_SIZE(all)]; })
 
 /* Mostly valid, so that each fault is also seen on its own. */
 static struct perf_event_attr random_attr(int op, int fetch)
@@ -108,7 +94,6 @@ static void open_all(int *errors)
 		try_open((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, -1, -1),
 	};
 
-	srandom(1);
 	for (int i = 0; i < ATTRIBUTES; i++) {
 		struct perf_event_attr attr = random_attr(op, fetch);
 
@@ -123,22 +108,7 @@ static void open_all(int *errors)
 
 TEST_F_TIMEOUT(compare, errors, 300)
 {
-	static int errors[2][ATTRIBUTES];
-	int accepted = 0, invalid = 0;
-
-	for (int rpmu = 0; rpmu < 2; rpmu++) {
-		ASSERT_TRUE(use_rpmu(rpmu));
-		open_all(errors[rpmu]);
-	}
-	for (int i = 0; i < ATTRIBUTES; i++) {
-		ASSERT_EQ(errors[0][i], errors[1][i])
-			TH_LOG("attribute %d", i);
-		accepted += !errors[0][i];
-		invalid += errors[0][i] == EINVAL;
-	}
-	TH_LOG("%d attributes: %d accepted, %d invalid", ATTRIBUTES, accepted, invalid);
-	EXPECT_GT(accepted, ATTRIBUTES / 10);
-	EXPECT_GT(invalid, ATTRIBUTES / 10);
+	expect_same_errors(_metadata, "ibs_op", open_all);
 }
 
 /* A sample, less what differs from one recording to the next. */
@@ -261,7 +231,7 @@ TEST_F_TIMEOUT(compare, samples, 600)
 
 	SKIP_UNLESS(rows, "needs the model to replay registers");
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
-		ASSERT_TRUE(use_rpmu(rpmu));
+		ASSERT_TRUE(use_rpmu("ibs_op", rpmu));
 		for (size_t i = 0; i < ARRAY_SIZE(recordings); i++)
 			sets[rpmu][i] = replay(recordings[i].attr, rows, recordings[i].ordinary);
 	}

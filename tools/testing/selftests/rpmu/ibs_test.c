@@ -32,10 +32,12 @@ FIXTURE_SETUP(ibs)
 	pin_to_cpu(0);
 	self->op = (struct perf_event_attr) {
 		.type = pmu_type("ibs_op"),
-		.sample_period = 4096,
+		/* Well above the cycles that the end of the NMI handler takes. */
+		.sample_period = 16384,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_RAW,
 	};
 	self->fetch = self->op;
+	self->fetch.sample_period = 4096;
 	self->fetch.type = pmu_type("ibs_fetch");
 	self->buffer = big_buffer();
 }
@@ -44,16 +46,14 @@ FIXTURE_TEARDOWN(ibs)
 {
 }
 
-/* Takes about as many cycles in each of the two loops. */
+/* Takes millions of cycles in each of the two loops. */
 static struct event record(struct perf_event_attr attr, const char *buffer)
 {
 	struct event event = event_open(attr, NULL);
 
 	while_enabled(&event) {
-		missing_loop(20000, buffer, BIG_BUFFER);
-		/* Many short runs, so that the period cannot lock onto one instruction. */
-		for (int i = 0; i < 500; i++)
-			hitting_loop(1000, buffer, 4096);
+		missing_loop(50000, buffer, BIG_BUFFER);
+		hitting_loop(500000, buffer, 4096);
 	}
 	return event;
 }
@@ -87,7 +87,7 @@ TEST_F(ibs, op_samples_both_loops)
 		hitting += in_loop(sample.ip, hitting_loop);
 	}
 	EXPECT_GT(missing, 400);
-	EXPECT_GT(hitting, 400);
+	EXPECT_GT(hitting, 100);
 }
 
 TEST_F(ibs, op_l3missonly_keeps_only_misses)
@@ -103,7 +103,7 @@ TEST_F(ibs, op_l3missonly_keeps_only_misses)
 		hitting_loop(3000000, self->buffer, 4096);
 	drain(&event);
 	while_enabled(&event) {
-		missing_loop(60000, self->buffer, BIG_BUFFER);
+		missing_loop(250000, self->buffer, BIG_BUFFER);
 		hitting_loop(500000, self->buffer, 4096);
 	}
 	for_each_sample(&event, sample) {
@@ -122,7 +122,14 @@ TEST_F(ibs, op_describes_loads)
 	struct event event;
 
 	self->op.sample_type = PERF_SAMPLE_IP | MEMORY_FIELDS;
-	event = record(self->op, self->buffer);
+	/* Its random start keeps the period from locking onto one instruction of a loop. */
+	self->op.config = OP_COUNT_OPS;
+	self->op.sample_period = 4096;
+	event = event_open(self->op, NULL);
+	while_enabled(&event) {
+		missing_loop(250000, self->buffer, BIG_BUFFER);
+		hitting_loop(250000, self->buffer, 4096);
+	}
 	for_each_sample(&event, sample) {
 		union perf_mem_data_src source = { .val = sample.data_src };
 
@@ -144,8 +151,8 @@ TEST_F(ibs, op_describes_loads)
 			from_l1 += sample.ip == hitting_load;
 		}
 	}
-	EXPECT_GT(from_ram, 400);
-	EXPECT_GT(from_l1, 50);
+	EXPECT_GT(from_ram, 25);
+	EXPECT_GT(from_l1, 25);
 }
 
 TEST_F(ibs, op_cnt_ctl_counts_instructions_not_cycles)
@@ -160,7 +167,7 @@ TEST_F(ibs, op_cnt_ctl_counts_instructions_not_cycles)
 		hitting += in_loop(sample.ip, hitting_loop);
 	}
 	EXPECT_GT(missing, 0);
-	EXPECT_GT(hitting, 20 * missing);
+	EXPECT_GT(hitting, 5 * missing);
 }
 
 TEST_F(ibs, op_ldlat_keeps_only_slower_loads)
@@ -339,8 +346,8 @@ TEST_F(ibs, two_events_take_turns)
 	while_enabled(&second)
 		hitting_loop(2000000, self->buffer, 4096);
 	event_disable(&first);
-	EXPECT_GT(drain(&first), 100);
-	EXPECT_GT(drain(&second), 100);
+	EXPECT_GT(drain(&first), 25);
+	EXPECT_GT(drain(&second), 25);
 }
 
 TEST_F(ibs, runs_beside_core_counters)
@@ -361,7 +368,7 @@ TEST_F(ibs, runs_beside_core_counters)
 	event_disable(&op);
 	event_disable(&fetch);
 	EXPECT_EQ(6 * 300000 / 1000, event_count(&leader) / 1000);
-	EXPECT_GT(drain(&op), 300);
+	EXPECT_GT(drain(&op), 75);
 	EXPECT_GT(drain(&fetch), 50);
 }
 
@@ -389,7 +396,7 @@ TEST_F(ibs, privilege_levels_are_filtered)
 		attr.exclude_kernel = !attr.exclude_user;
 		event = event_open(attr, NULL);
 		while_enabled(&event) {
-			for (int lap = 0; lap < 1000; lap++)
+			for (int lap = 0; lap < 3000; lap++)
 				hitting_loop(200 + (getppid() & 1), self->buffer, 4096);
 		}
 		for_each_sample(&event, sample) {

@@ -10,8 +10,6 @@
 #include "totals.h"
 
 #define LAPS		50000
-#define INSTRUCTIONS	0xc0
-#define BRANCHES	0xc4
 
 #define ANY		PERF_SAMPLE_BRANCH_ANY
 #define COUNTERS	PERF_SAMPLE_BRANCH_COUNTERS
@@ -23,12 +21,26 @@ FIXTURE(lbr) {
 
 FIXTURE_SETUP(lbr)
 {
-	SKIP_UNLESS(pmu_has("cpu", "caps/branch_counter_nr"), "this CPU has no branch counters");
+	SKIP_UNLESS(pmu_has("cpu", "caps/branches"), "this is not an Intel CPU with an LBR");
 	NEEDS_MODEL();
 	pin_to_cpu(0);
 }
 
 FIXTURE_TEARDOWN(lbr)
+{
+}
+
+FIXTURE(logging) {
+};
+
+FIXTURE_SETUP(logging)
+{
+	SKIP_UNLESS(pmu_has("cpu", "caps/branch_counter_nr"), "this CPU has no branch counters");
+	NEEDS_MODEL();
+	pin_to_cpu(0);
+}
+
+FIXTURE_TEARDOWN(logging)
 {
 }
 
@@ -204,7 +216,13 @@ TEST_F(lbr, system_calls_have_their_own_types)
 	EXPECT_GT(seen[PERF_BR_SYSRET], 10);
 }
 
-TEST_F(lbr, mispredictions_are_flagged_and_logged)
+TEST_F(lbr, logging_is_accepted_only_where_it_is_offered)
+{
+	EXPECT_EQ(pmu_has("cpu", "caps/branch_counter_nr") ? 0 : EINVAL,
+		  open_errno(sampler(BRANCHES, ANY | COUNTERS), -1));
+}
+
+TEST_F(logging, mispredictions_are_flagged_and_logged)
 {
 	struct event event = event_open(sampler(BRANCHES, ANY | COUNTERS), NULL);
 	unsigned int entries = 0, missed = 0;
@@ -224,7 +242,7 @@ TEST_F(lbr, mispredictions_are_flagged_and_logged)
 	EXPECT_LT(missed, entries / 2);
 }
 
-TEST_F(lbr, counts_are_per_branch)
+TEST_F(logging, counts_are_per_branch)
 {
 	struct event leader = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 
@@ -234,7 +252,7 @@ TEST_F(lbr, counts_are_per_branch)
 	CHECK_COUNTS(&leader, LOADS, STORES, BRANCHES);
 }
 
-TEST_F(lbr, counts_are_in_group_order_and_skip_unlogged_members)
+TEST_F(logging, counts_are_in_group_order_and_skip_unlogged_members)
 {
 	struct perf_event_attr unlogged = { .type = PERF_TYPE_RAW, .config = LOADS };
 	struct event leader = event_open(sampler(INSTRUCTIONS, ANY), NULL);
@@ -248,7 +266,7 @@ TEST_F(lbr, counts_are_in_group_order_and_skip_unlogged_members)
 	CHECK_COUNTS(&leader, STORES, BRANCHES, LOADS, STORES);
 }
 
-TEST_F(lbr, two_groups_each_get_their_own_counts)
+TEST_F(logging, two_groups_each_get_their_own_counts)
 {
 	struct event first = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 	struct event second = event_open(sampler(INSTRUCTIONS, ANY), NULL);
@@ -261,7 +279,7 @@ TEST_F(lbr, two_groups_each_get_their_own_counts)
 	CHECK_COUNTS(&second, STORES);
 }
 
-TEST_F(lbr, members_that_overflow_together_all_get_the_counts)
+TEST_F(logging, members_that_overflow_together_all_get_the_counts)
 {
 	struct event members[3];
 
@@ -273,7 +291,7 @@ TEST_F(lbr, members_that_overflow_together_all_get_the_counts)
 		CHECK_COUNTS(&members[i], LOADS, LOADS, LOADS);
 }
 
-TEST_F(lbr, a_disabled_member_logs_zero)
+TEST_F(logging, a_disabled_member_logs_zero)
 {
 	struct event leader = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 	struct perf_event_attr disabled = logged(BRANCHES);
@@ -286,7 +304,7 @@ TEST_F(lbr, a_disabled_member_logs_zero)
 	CHECK_COUNTS(&leader, LOADS, 0, STORES);
 }
 
-TEST_F(lbr, counts_do_not_leak_into_another_events_flags)
+TEST_F(logging, counts_do_not_leak_into_another_events_flags)
 {
 	struct event logging = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 	struct event plain = event_open(sampler(INSTRUCTIONS, ANY), NULL);
@@ -302,7 +320,7 @@ TEST_F(lbr, counts_do_not_leak_into_another_events_flags)
 	EXPECT_GT(entries, 500);
 }
 
-TEST_F(lbr, bad_groups_are_refused)
+TEST_F(logging, bad_groups_are_refused)
 {
 	struct perf_event_attr software = { .type = PERF_TYPE_SOFTWARE };
 	struct perf_event_attr counting = { .type = PERF_TYPE_RAW, .config = LOADS };
@@ -323,7 +341,7 @@ TEST_F(lbr, bad_groups_are_refused)
 	EXPECT_EQ(EINVAL, open_errno(logged(STORES), leader.fd));
 }
 
-TEST_F(lbr, a_group_that_leaves_is_wiped_once)
+TEST_F(logging, a_group_that_leaves_is_wiped_once)
 {
 	/* It keeps the LBR on, so that the group's arrival needs no wipe. */
 	struct event bystander = event_open_cpu(sampler(INSTRUCTIONS, ANY), 0);
@@ -347,7 +365,7 @@ TEST_F(lbr, a_group_that_leaves_is_wiped_once)
 	EXPECT_EQ(1, fewest);
 }
 
-TEST_F(lbr, the_last_group_leaves_no_entries_behind)
+TEST_F(logging, the_last_group_leaves_no_entries_behind)
 {
 	struct event leader = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 

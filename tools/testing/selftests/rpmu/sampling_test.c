@@ -219,9 +219,8 @@ TEST_F(pmu, goes_on_after_system_sleep)
 {
 	struct event event = event_open_cpu(self->attr, 0);
 
-	/* The built-in IBS driver never restarts a unit that interrupted while it was masked. */
-	if (strcmp(variant->name, "cpu"))
-		NEEDS_RPMU(variant->name);
+	/* The built-in drivers never restart a counter that overflowed while the APIC was off. */
+	NEEDS_RPMU(variant->name);
 	/* Everything but cutting the power. */
 	SKIP_UNLESS(write_file("/sys/power/pm_test", "core"), "needs CONFIG_PM_DEBUG");
 	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");

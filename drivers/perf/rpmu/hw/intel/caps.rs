@@ -4,6 +4,7 @@
 
 use super::{
     counters::{self, Core},
+    extra,
     lbr::{self, Lbr},
     models::{self, Model},
 };
@@ -65,6 +66,8 @@ pub struct Enumeration {
     pub has_capabilities: bool,
     /// Whether it can run virtual machines.
     pub has_vmx: bool,
+    /// Whether it has transactional memory.
+    pub has_rtm: bool,
     /// The architectural LBR.
     pub lbr: Option<LbrCaps>,
 }
@@ -100,6 +103,7 @@ impl Enumeration {
             absent_events: leaf.ebx | !first_bits(known_events),
             has_capabilities: cpu.leaf(1, 0).ecx & (1 << 15) != 0,
             has_vmx: cpu.leaf(1, 0).ecx & (1 << 5) != 0,
+            has_rtm: cpu.leaf(7, 0).ebx & (1 << 11) != 0,
             lbr: LbrCaps::read(cpu),
         }
     }
@@ -125,6 +129,8 @@ pub struct Intel {
     pub(super) slots: Slots,
     /// Whether general counters take writes of more than 32 bits.
     pub(super) wide_writes: bool,
+    /// The model's pools of extra registers that exist, as a bitmap.
+    pub(super) responding_pools: u32,
     /// The LBR, if it works.
     pub lbr: Option<LbrCaps>,
 }
@@ -143,6 +149,7 @@ impl Intel {
             cpuid,
             slots: counters::slots(cpuid.general, cpuid.fixed),
             wide_writes: false,
+            responding_pools: 0,
             lbr: Some(lbr),
         })
     }
@@ -157,6 +164,7 @@ impl Intel {
         let capabilities = capabilities.try_read(&Msr::new(0x345)).unwrap_or(0);
         self.wide_writes = Field::new(13, 13).get(capabilities) != 0;
         self.slots = counters::idle(core, self.slots);
+        self.responding_pools = extra::responding(core, self.model.pools);
         // A hypervisor may pass the leaf through without the registers.
         self.lbr = self.lbr.filter(|caps| lbr::responds(lbr, caps));
     }
@@ -169,6 +177,17 @@ impl Intel {
     /// The name of the core, as perf expects it.
     pub fn name(&self) -> &'static str {
         self.model.name
+    }
+
+    /// The names and bits of the terms in `config1`.
+    pub fn extra_terms(&self) -> &'static [(&'static core::ffi::CStr, &'static str)] {
+        self.model.extra_terms
+    }
+
+    /// Whether the APIC entry is to be unmasked only after the counters are running again.
+    #[inline]
+    pub fn unmasks_late(&self) -> bool {
+        self.model.unmasks_late
     }
 
     /// The periods that a counter can count: its top bit must be set for it to overflow in time.

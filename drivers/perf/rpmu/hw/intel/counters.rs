@@ -4,7 +4,7 @@
 //!
 //! Slots 0 to 15 are the general counters, and slots 16 to 31 the fixed ones.
 
-use super::{Config, Intel};
+use super::{Choice, Config, Intel};
 use crate::{
     bits::{bit, when},
     msr::{set, Access, Msr, Pmc},
@@ -17,7 +17,7 @@ use core::sync::atomic::{
 
 set! {
     /// The counters and all that controls them.
-    Core: GeneralCounters, FixedCounters, GlobalControl, Pebs
+    Core: GeneralCounters, FixedCounters, GlobalControl, Pebs, Offcore
 }
 
 const FIXED_CONTROL: Msr<Core> = Msr::new(0x38d);
@@ -38,6 +38,7 @@ pub(super) mod select {
     pub(crate) const ENABLE: u64 = bit(22);
     const INVERT: u64 = bit(23);
     const COUNTER_MASK: u64 = Field::new(31, 24).mask;
+    pub(crate) const IN_TRANSACTION: u64 = Field::new(33, 32).mask;
     pub(crate) const LOG: u64 = bit(35);
     /// What `config` may set.
     pub(crate) const USER_BITS: u64 = CODE | EDGE | INVERT | COUNTER_MASK;
@@ -207,9 +208,19 @@ impl Counters {
         registers.count(&Pmc::new(index)).wrapping_add(piece) & intel.count_mask()
     }
 
-    /// Makes a counter count `config`, or with `None`, nothing.
-    pub fn select(&self, registers: &impl Access<Core>, slot: Slot, config: Option<&Config>) {
-        let value = config.map_or(0, |config| config.select | select::ENABLE);
+    /// Makes a counter count an event, or with `None`, nothing.
+    pub fn select(
+        &self,
+        registers: &impl Access<Core>,
+        slot: Slot,
+        event: Option<(&Config, Choice)>,
+    ) {
+        let value = event.map_or(0, |(config, choice)| {
+            let code = config
+                .extra
+                .map_or(config.select as u16, |extra| extra.load(registers, choice));
+            config.select & !select::CODE | u64::from(code) | select::ENABLE
+        });
         match Counter::of(slot) {
             Counter::General(number) => registers.write(&select_register(number), value),
             Counter::Fixed(number) => {

@@ -56,13 +56,3 @@ impl Generic {
         intel.cpuid.absent_events.wrapping_shr(self.cpuid_bit) & 1 == 0
     }
 }
-
-/// The fixed counter that counts `code`.
-pub(super) fn fixed_counter(code: u16) -> Option<u32> {
-    match code {
-        0x00c0 | 0x0100 => Some(0),
-        0x003c | 0x0200 => Some(1),
-        0x013c | 0x0300 => Some(2),
-        _ => None,
-    }
-}

@@ -4,6 +4,7 @@
 
 mod fakes;
 mod ibs;
+mod intel;
 mod interleavings;
 mod lbr;
 mod ownership;

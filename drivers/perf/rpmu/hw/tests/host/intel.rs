@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+use crate::{check, fakes::*};
+use hw::{
+    abi::Attr,
+    intel::{counters::Counters, Choice, Config, Intel},
+    placement::Slot,
+};
+use proptest::collection::vec;
+use std::collections::HashMap;
+
+fn examined(cpu: &Cpu) -> Intel {
+    let (mut intel, registers) = (Intel::probe(cpu).unwrap(), Registers::default());
+    intel.examine(&registers, &registers, &registers);
+    intel
+}
+
+fn sapphire_rapids() -> Cpu {
+    let mut cpu = sierra_forest();
+    cpu.0.insert((1, 0), [0x8_06f8, 0, 1 << 15, 0]);
+    cpu.0.insert((0xa, 0), [0x0830_0805, 0, 0xf, 0x8604]);
+    cpu
+}
+
+fn raw(intel: &Intel, config: u64, config1: u64) -> Config {
+    Config::new(
+        intel,
+        &Attr {
+            config,
+            config1,
+            ..Attr::default()
+        },
+    )
+    .unwrap()
+}
+
+/// Reads Intel's event tables in `$RPMU_SILICON`, which are not part of the project.
+#[test]
+#[ignore = "needs RPMU_SILICON"]
+fn constraints_agree_with_intels_tables() {
+    for (name, cpu) in [
+        ("sapphirerapids", sapphire_rapids()),
+        ("sierraforest", sierra_forest()),
+    ] {
+        let path = format!(
+            "{}/intel/perfmon/{name}_core.tsv",
+            std::env::var("RPMU_SILICON").unwrap()
+        );
+        let (intel, table) = (examined(&cpu), std::fs::read_to_string(path).unwrap());
+        let mut lines = table.lines().map(|line| line.split('\t'));
+        let header = lines.next().unwrap();
+        let mut faults = Vec::new();
+        for line in lines {
+            let row: HashMap<_, _> = header.clone().zip(line).collect();
+            let first = |column: &str| {
+                u64::from_str_radix(&row[column].split(',').next().unwrap()[2..], 16).unwrap()
+            };
+            let ours = raw(&intel, first("EventCode") | (first("UMask") << 8), 0)
+                .slots
+                .0;
+            let agrees = match row["Counter"].strip_prefix("Fixed counter ") {
+                Some(number) => ours == 0x1_0000 << number.parse::<u32>().unwrap(),
+                None => {
+                    ours & 0xffff
+                        == row["Counter"]
+                            .split(',')
+                            .map(|n| 1 << n.parse::<u32>().unwrap())
+                            .sum()
+                }
+            };
+            faults.extend(
+                (!agrees).then(|| format!("{} {}: {ours:#x}", row["EventName"], row["Counter"])),
+            );
+        }
+        assert!(table.lines().count() > 200);
+        assert_eq!(faults, [""; 0], "{name}");
+    }
+}
+
+#[test]
+fn counters_that_firmware_runs_are_left_alone() {
+    let mut intel = Intel::probe(&sierra_forest()).unwrap();
+    let registers = Registers::with([(0x187, 1 << 22), (0x38d, 0x30), (0x38f, (1 << 33) | 2)]);
+    intel.examine(&registers, &registers, &registers);
+    let instructions = raw(&intel, 0xc0, 0);
+    assert_eq!(raw(&intel, 0x3c, 0).slots.0, 0xfd);
+
+    let counters = Counters::default();
+    counters.acquire(&registers, &intel);
+    counters.select(
+        &registers,
+        Slot::new(16),
+        Some((&instructions, Choice::default())),
+    );
+    assert_eq!(
+        (registers.get(0x38d), registers.get(0x38f)),
+        (0x3b, (1 << 33) | 2)
+    );
+}
+
+#[test]
+fn every_offcore_event_counts_with_its_own_value() {
+    let intel = examined(&sapphire_rapids());
+    check(
+        2000,
+        vec((0x12au64..=0x12b, 1u64..4, 0usize..8), 1..12),
+        |steps| {
+            let registers = Registers::default();
+            let mut events: Vec<(Config, Choice, u64)> = Vec::new();
+            for (code, value, leaving) in steps {
+                if leaving < events.len() {
+                    events.remove(leaving);
+                }
+                let new = raw(&intel, code, value);
+                let distinct = (1..4)
+                    .filter(|&v| v == value || events.iter().any(|event| event.2 == v))
+                    .count();
+                assert_eq!(
+                    new.fits_beside(|| events.iter().map(|event| &event.0)),
+                    distinct <= 2
+                );
+                if distinct <= 2 {
+                    events.push((
+                        new,
+                        new.choose(events.iter().map(|event| (&event.0, event.1))),
+                        value,
+                    ));
+                }
+                let codes = events.iter().map(|(config, choice, _)| {
+                    Counters::default().select(&registers, Slot::new(0), Some((config, *choice)));
+                    registers.get(0x186) as u16
+                });
+                for (code, event) in codes.collect::<Vec<_>>().into_iter().zip(&events) {
+                    assert_eq!(registers.get(0x1a6 + u32::from(code - 0x12a)), event.2);
+                }
+            }
+        },
+    );
+}
