@@ -25,6 +25,7 @@ pub enum Kind {
     Rdmsr,
     Wrmsr,
     Rdpmc,
+    Rdtsc,
 }
 
 impl Kind {
@@ -48,6 +49,7 @@ impl Kind {
             RDMSR => Self::Rdmsr,
             WRMSR => Self::Wrmsr,
             RDPMC => Self::Rdpmc,
+            RDTSC | RDTSCP => Self::Rdtsc,
             other if other.is_jcc() => Self::Branch(Conditional),
             _ => Self::Plain,
         }
@@ -55,7 +57,8 @@ impl Kind {
 
     /// Whether the model steps in. In user mode the register instructions fault, as they should.
     pub fn is_intercepted(self, user: bool) -> bool {
-        self == Self::Cpuid || !user && matches!(self, Self::Rdmsr | Self::Wrmsr | Self::Rdpmc)
+        self == Self::Cpuid
+            || !user && matches!(self, Self::Rdmsr | Self::Wrmsr | Self::Rdpmc | Self::Rdtsc)
     }
 
     pub fn branch(self) -> Option<BranchKind> {

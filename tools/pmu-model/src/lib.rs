@@ -13,6 +13,7 @@
 mod amd;
 mod block;
 mod intel;
+mod machine;
 mod memory;
 mod nmi_cost;
 mod options;

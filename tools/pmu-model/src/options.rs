@@ -11,6 +11,7 @@ use crate::{
 
 pub struct Options {
     part: Part,
+    cpus: u32,
     ibs_replay: Option<Replay>,
     ibs_late_nmi: bool,
 }
@@ -41,6 +42,7 @@ impl Options {
             .ok_or("the first option must be cpu=NAME, with a name that the model knows")?;
         let mut options = Self {
             part,
+            cpus: 1,
             ibs_replay: None,
             ibs_late_nmi: false,
         };
@@ -55,6 +57,8 @@ impl Options {
 
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match (name, &mut self.part) {
+            ("cpus", _) => self.cpus = value.parse().map_err(|_| "not a number")?,
+            ("pebs-sweep", Part::Intel(part)) => part.sweeps_sources = switch(value)?,
             ("signature", Part::Amd(part)) => part.signature = hex(value)?,
             ("signature", Part::Intel(part)) => part.signature = hex(value)?,
             ("ibs-caps", Part::Amd(part)) => part.ibs_caps = hex(value)?,
@@ -66,6 +70,11 @@ impl Options {
         Ok(())
     }
 
+    /// Whether the PMU stamps its records with the time.
+    pub fn needs_clock(&self) -> bool {
+        matches!(self.part, Part::Intel(_))
+    }
+
     pub fn build(&'static self, cpu: u32) -> Box<dyn Pmu> {
         match self.part {
             Part::Amd(part) => Box::new(Amd::new(
@@ -74,7 +83,11 @@ impl Options {
                 self.ibs_replay.as_ref(),
                 self.ibs_late_nmi,
             )),
-            Part::Intel(part) => Box::new(Intel::new(part)),
+            Part::Intel(part) => {
+                // The lower half of a hybrid's CPUs have its first kind of core.
+                let kind = usize::from(2 * cpu >= self.cpus).min(part.cores.len() - 1);
+                Box::new(Intel::new(part, part.cores[kind]))
+            }
         }
     }
 }

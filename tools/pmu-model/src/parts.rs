@@ -2,7 +2,10 @@
 
 //! The processors that can be modelled.
 
-use crate::{amd, intel};
+use crate::{
+    amd,
+    intel::{self, Core, Design},
+};
 
 #[derive(Clone, Copy)]
 pub enum Part {
@@ -26,26 +29,62 @@ pub const PARTS: &[(&str, Part)] = &[
     ("zen5", zen(0x00b0_0f21, 0x8_1bff)),
     // No dump is public: Zen 5 plus bits 13 to 16, which Linux documents.
     ("zen6", zen(0x00b5_0f00, 0x9_fbff)),
-    // As a real machine reports it.
-    (
-        "sapphirerapids",
-        Part::Intel(intel::Part {
-            signature: 0x0008_06f8,
-            core: intel::Core::GoldenCove,
-            general_counters: 8,
-            fixed_counters: 4,
-            logging_counters: 0,
-        }),
-    ),
-    // No dump is public: Meteor Lake's Crestmont cores, plus the logging that Linux documents.
-    (
-        "sierraforest",
-        Part::Intel(intel::Part {
-            signature: 0x000a_06f3,
-            core: intel::Core::Crestmont,
-            general_counters: 8,
-            fixed_counters: 3,
-            logging_counters: 0xf,
-        }),
-    ),
+    ("sapphirerapids", Part::Intel(SAPPHIRE_RAPIDS)),
+    ("sierraforest", Part::Intel(SIERRA_FOREST)),
+    ("lunarlake", Part::Intel(LUNAR_LAKE)),
+    ("pantherlake", Part::Intel(PANTHER_LAKE)),
 ];
+
+const fn core(design: Design, general: u32, fixed: u32, identity: u32) -> Core {
+    Core {
+        design,
+        counters: [general, fixed],
+        identity,
+        extended_leaf: identity != 0,
+    }
+}
+
+// These have the leaves of real machines, less auto counter reload.
+const SAPPHIRE_RAPIDS: intel::Part = intel::Part {
+    signature: 0x0008_06f8,
+    perfmon: [0x0830_0805, 0, 0xf, 0x8604],
+    logging_counters: 0,
+    pebs_format: 4,
+    offers_bts: false,
+    cores: &[core(Design::GoldenCove, 0xff, 0xf, 0)],
+    sweeps_sources: false,
+};
+
+const LUNAR_LAKE: intel::Part = intel::Part {
+    signature: 0x000b_06d1,
+    perfmon: [0x0d30_0806, 0x280, 7, 0x8603],
+    logging_counters: 0xf,
+    pebs_format: 6,
+    offers_bts: true,
+    cores: &[
+        core(Design::LionCove, 0x3ff, 0xf, 0x4000_0003),
+        core(Design::Atom, 0xff, 0x77, 0x2000_0003),
+    ],
+    ..SAPPHIRE_RAPIDS
+};
+
+const PANTHER_LAKE: intel::Part = intel::Part {
+    signature: 0x000c_06c3,
+    pebs_format: 15,
+    offers_bts: false,
+    cores: &[
+        core(Design::LionCove, 0x3ff, 0xf, 0x4000_0004),
+        core(Design::Atom, 0xff, 0x77, 0x2000_0004),
+    ],
+    ..LUNAR_LAKE
+};
+
+// No dump is public: Meteor Lake's Crestmont cores, plus the logging that Linux documents.
+pub const SIERRA_FOREST: intel::Part = intel::Part {
+    signature: 0x000a_06f3,
+    perfmon: [0x0730_0805, 0, 7, 0x8603],
+    logging_counters: 0xf,
+    pebs_format: 5,
+    cores: &[core(Design::Atom, 0xff, 7, 0x2000_0002)],
+    ..SAPPHIRE_RAPIDS
+};

@@ -114,6 +114,7 @@ impl Pipeline {
         for (position, insn) in current.block.insns.iter().enumerate().take(end).skip(first) {
             let mut op = Op {
                 address: current.address + u64::from(insn.offset),
+                len: insn.len.into(),
                 user: current.block.user,
                 locked: insn.locked,
                 cycles: 1,
@@ -128,7 +129,7 @@ impl Pipeline {
                 }
             }
             if let (Some(kind), Some(target)) = (insn.kind.branch(), target) {
-                let next = op.address + u64::from(insn.len);
+                let next = op.address + op.len;
                 let mispredicted = self.predictor.mispredicts(kind, next, target.address);
                 op.cycles += u64::from(mispredicted) * MISPREDICT_CYCLES;
                 op.branch = Some(Branch {

@@ -73,6 +73,7 @@ pub struct Branch {
 #[derive(Clone, Copy, Default)]
 pub struct Op<'a> {
     pub address: u64,
+    pub len: u64,
     pub user: bool,
     pub locked: bool,
     pub cycles: u64,
@@ -91,6 +92,8 @@ pub enum Signal {
     CacheReferences,
     CacheMisses,
     Loads,
+    /// By how many cycles, over a hit in the L1 cache.
+    LoadsSlowerThan(u64),
     Stores,
 }
 
@@ -112,9 +115,25 @@ impl Op<'_> {
             Signal::CacheReferences => self.accesses_beyond(Level::L2),
             Signal::CacheMisses => self.accesses_beyond(Level::L3),
             Signal::Loads => self.load.is_some().into(),
+            Signal::LoadsSlowerThan(cycles) => self
+                .load
+                .is_some_and(|load| load.miss_latency() >= cycles)
+                .into(),
             Signal::Stores => self.store.is_some().into(),
         }
     }
+}
+
+/// The rest of the machine, as a PMU that stores records sees it.
+///
+/// An access to memory that is not mapped stops the machine, as the fault would stop a real one.
+pub trait Machine {
+    fn load(&mut self, address: u64) -> u64;
+    fn store(&mut self, address: u64, words: &[u64]);
+    fn store_physical(&mut self, address: u64, words: &[u64]);
+    /// The flags, the instruction pointer, then the general registers in their encoding's order.
+    fn registers(&mut self) -> [u64; 18];
+    fn tsc(&mut self) -> u64;
 }
 
 /// The PMU of one logical CPU.
@@ -126,9 +145,9 @@ pub trait Pmu {
         is_pmu_register(msr)
     }
 
-    /// Bits to set in a register that is otherwise QEMU's.
-    fn extra_bits(&self, _msr: u32) -> u32 {
-        0
+    /// The bits that are the model's in a register that is otherwise QEMU's, and their values.
+    fn own_bits(&self, _msr: u32) -> Option<[u64; 2]> {
+        None
     }
 
     fn read(&mut self, msr: u32) -> Result<u64, Fault>;
@@ -139,6 +158,8 @@ pub trait Pmu {
     fn is_running(&self) -> bool;
     fn fetch(&mut self, _fetch: &Access) {}
     fn retire(&mut self, op: &Op);
+    /// Stores the records of the instructions that have retired.
+    fn store_records(&mut self, _machine: &mut dyn Machine) {}
     fn interrupt(&mut self, _from: u64, _from_user: bool, _to: u64) {}
 
     /// Whether it has raised an NMI since the last call.

@@ -7,6 +7,7 @@
 
 use crate::{
     block::{Block, Kind},
+    machine::{Clock, Surroundings},
     nmi_cost::NmiCost,
     options::Options,
     pipeline::{Pipeline, Target},
@@ -42,15 +43,17 @@ enum Pending {
         rcx: u64,
         result: Option<u64>,
     },
-    ExtraBits(u32),
+    OwnBits([u64; 2]),
     /// QEMU raises #UD for `rdpmc`, which we undo.
     Rdpmc(u64),
+    Rdtsc,
 }
 
 pub struct Vcpu {
     index: u32,
     pub pipeline: Pipeline,
     pmu: Box<dyn Pmu>,
+    clock: Clock,
     nmi: Option<NmiCost>,
     pending: Option<Pending>,
     nmi_held: bool,
@@ -65,6 +68,7 @@ impl Vcpu {
             index,
             pipeline: Pipeline::new(),
             pmu: options.build(index),
+            clock: Clock::default(),
             nmi: None,
             pending: None,
             nmi_held: false,
@@ -81,7 +85,13 @@ impl Vcpu {
         self.pending.is_some() || self.nmi_held || self.nmi.is_some() || self.is_running()
     }
 
+    fn store_records(&mut self, guest: &mut Guest) {
+        let clock = &self.clock;
+        self.pmu.store_records(&mut Surroundings { guest, clock });
+    }
+
     fn deliver_nmi(&mut self, guest: &mut Guest, at_once: bool) {
+        self.store_records(guest);
         let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
         // The CPU latches one NMI, so a second merges with one that it has yet to take.
         self.nmi_held |= self.pmu.take_nmi() && !self.nmi_in_flight;
@@ -157,8 +167,13 @@ impl Vcpu {
 
     /// An instruction that the model takes over is about to run.
     pub fn intercept(&mut self, guest: &mut Guest, kind: Kind, position: usize) {
+        if kind == Kind::Rdtsc {
+            self.pending = Some(Pending::Rdtsc);
+            return;
+        }
         self.pipeline
             .retire_before(position, None, |op| self.pmu.retire(op));
+        self.store_records(guest);
         if let Some(nmi) = self.nmi.as_mut().filter(|_| kind != Kind::Cpuid) {
             nmi.register_accesses += 1;
         }
@@ -178,9 +193,7 @@ impl Vcpu {
                 }
             },
             _ if pmu.has_register(index) => Some(self.access_msr(guest, kind, rcx)),
-            Kind::Rdmsr if pmu.extra_bits(index) != 0 => {
-                Some(Pending::ExtraBits(pmu.extra_bits(index)))
-            }
+            Kind::Rdmsr => pmu.own_bits(index).map(Pending::OwnBits),
             _ => None,
         };
         if kind == Kind::Wrmsr && self.pmu.has_register(index) {
@@ -193,8 +206,7 @@ impl Vcpu {
 
     fn access_msr(&mut self, guest: &mut Guest, kind: Kind, rcx: u64) -> Pending {
         let msr = rcx as u32;
-        let value =
-            (kind == Kind::Wrmsr).then(|| (guest.get(Rdx) << 32) | guest.get(Rax) & 0xffff_ffff);
+        let value = (kind == Kind::Wrmsr).then(|| edx_eax(guest));
         let outcome = match value {
             Some(value) => self.pmu.write(msr, value).map(|()| None),
             None => self.pmu.read(msr).map(Some),
@@ -239,9 +251,10 @@ impl Vcpu {
                     set_edx_eax(guest, value);
                 }
             }
-            Pending::ExtraBits(bits) => {
+            Pending::Rdtsc => self.clock.observe(edx_eax(guest)),
+            Pending::OwnBits([mask, bits]) => {
                 let rax = guest.get(Rax);
-                guest.set(Rax, rax | u64::from(bits));
+                guest.set(Rax, rax & !mask | bits);
             }
             Pending::Rdpmc(value) => {
                 let frame = guest.get(Rsp);
@@ -255,6 +268,10 @@ impl Vcpu {
         }
         None
     }
+}
+
+fn edx_eax(guest: &mut Guest) -> u64 {
+    (guest.get(Rdx) << 32) | guest.get(Rax) & 0xffff_ffff
 }
 
 fn set_edx_eax(guest: &mut Guest, value: u64) {

@@ -2,7 +2,7 @@
 
 //! The general and fixed counters, and the controls that enable them.
 
-use super::{Core, Part};
+use super::{pebs, Core, Design, Part};
 use crate::pmu::{bit, bits, only, when, Fault, Op, Signal};
 use std::collections::BTreeMap;
 
@@ -10,12 +10,15 @@ const USER: u64 = bit(16);
 const KERNEL: u64 = bit(17);
 const INTERRUPT: u64 = bit(20);
 const ENABLE: u64 = bit(22);
+const ADAPTIVE: u64 = bit(34);
 const LOG: u64 = bit(35);
-const SELECT_BITS: u64 = bits(0, 20) | bits(22, 31);
+const SELECT_BITS: u64 = bits(0, 20) | bits(22, 31) | ADAPTIVE;
+/// Equality, and the second unit mask.
+const VERSION_6_BITS: u64 = bit(36) | bits(40, 47);
 const COUNT_BITS: u64 = bits(0, 47);
 
 /// Counters are numbered as in the global registers.
-const FIRST_FIXED: usize = 32;
+pub const FIRST_FIXED: usize = 32;
 const FIXED_SIGNALS: [Signal; 4] = [
     Signal::Instructions,
     Signal::Cycles,
@@ -48,12 +51,16 @@ struct Enabled {
 #[derive(Default)]
 pub struct Overflow {
     pub counters: u64,
-    pub interrupt: bool,
+    /// Those among them that ask for an interrupt.
+    pub interrupting: u64,
 }
 
 pub struct Counters {
     part: Part,
-    count: [u64; 64],
+    core: Core,
+    pub count: [u64; 64],
+    /// The configuration of architectural PEBS.
+    pub config: [u64; 64],
     select: [u64; FIRST_FIXED],
     extra: BTreeMap<u32, u64>,
     fixed_control: u64,
@@ -63,54 +70,97 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn new(part: Part) -> Self {
+    pub fn new(part: Part, core: Core) -> Self {
+        let extra = core.design.extra_registers();
         Self {
             part,
+            core,
             count: [0; 64],
+            config: [0; 64],
             select: [0; FIRST_FIXED],
-            extra: part
-                .core
-                .extra_registers()
-                .iter()
-                .map(|&msr| (msr, 0))
-                .collect(),
+            extra: extra.iter().map(|&msr| (msr, 0)).collect(),
             fixed_control: 0,
-            global_control: bit(part.general_counters) - 1,
+            global_control: core.counters[0].into(),
             enabled: Default::default(),
         }
     }
 
     pub fn present(&self) -> u64 {
-        (bit(self.part.general_counters) - 1) | ((bit(self.part.fixed_counters) - 1) << FIRST_FIXED)
+        let [general, fixed] = self.core.counters.map(u64::from);
+        general | (fixed << FIRST_FIXED)
     }
 
     fn general(&self, number: u32) -> Result<usize, Fault> {
-        (number < self.part.general_counters)
+        (number < 32 && self.present() & bit(number) != 0)
             .then_some(number as usize)
             .ok_or(Fault)
     }
 
     fn fixed(&self, number: u32) -> Result<usize, Fault> {
-        (number < self.part.fixed_counters)
+        (number < 16 && self.present() & bit(32 + number) != 0)
             .then_some(FIRST_FIXED + number as usize)
             .ok_or(Fault)
     }
 
+    /// The counters whose records have more than the basic group.
+    pub fn adaptive(&self) -> u64 {
+        let general = (0..32).map(|i| when(self.select[i as usize] & ADAPTIVE != 0, bit(i)));
+        let fixed = (0..8).map(|i| when(self.fixed_control & bit(32 + 4 * i) != 0, bit(32 + i)));
+        general.chain(fixed).sum()
+    }
+
+    /// The counters that make architectural PEBS records.
+    pub fn recording(&self) -> u64 {
+        (0..64)
+            .map(|i| when(self.config[i as usize] & pebs::ARCH_ENABLE != 0, bit(i)))
+            .sum()
+    }
+
+    /// Starts a counter again from `value`, keeping what it has counted since it overflowed.
+    pub fn reload(&mut self, index: usize, value: u64) {
+        let value = value & COUNT_BITS;
+        self.count[index] = (self.count[index] + value).min(COUNT_BITS);
+    }
+
+    fn select_register(&mut self, number: u32) -> Result<(&mut u64, u64), Fault> {
+        let index = self.general(number)?;
+        let can_log = (self.part.logging_counters >> index) & 1 != 0;
+        let optional = when(can_log, LOG) | when(self.part.is_version_6(), VERSION_6_BITS);
+        Ok((&mut self.select[index], SELECT_BITS | optional))
+    }
+
+    /// Version 6 gives each counter four registers in a row.
+    fn version_6_register(&mut self, msr: u32) -> Result<(&mut u64, u64), Fault> {
+        let (number, is_fixed) = ((msr & 0x7f) / 4, msr >= 0x1980);
+        let index = if is_fixed {
+            self.fixed(number)?
+        } else {
+            self.general(number)?
+        };
+        match msr % 4 {
+            0 => Ok((&mut self.count[index], COUNT_BITS)),
+            1 if !is_fixed => self.select_register(number),
+            3 if self.part.has_architectural_pebs() => {
+                Ok((&mut self.config[index], pebs::CONFIG_BITS))
+            }
+            _ => Err(Fault),
+        }
+    }
+
     /// A register, with the bits that it defines.
     fn register(&mut self, msr: u32) -> Result<(&mut u64, u64), Fault> {
+        // The older addresses reach the first eight general and four fixed counters.
         Ok(match msr {
-            0xc1..=0xcc => (&mut self.count[self.general(msr - 0xc1)?], COUNT_BITS),
-            0x4c1..=0x4cf => (&mut self.count[self.general(msr - 0x4c1)?], COUNT_BITS),
-            0x309..=0x318 => (&mut self.count[self.fixed(msr - 0x309)?], COUNT_BITS),
-            0x186..=0x195 => {
-                let index = self.general(msr - 0x186)?;
-                let can_log = (self.part.logging_counters >> index) & 1 != 0;
-                (&mut self.select[index], SELECT_BITS | when(can_log, LOG))
+            0xc1..=0xc8 => (&mut self.count[self.general(msr - 0xc1)?], COUNT_BITS),
+            0x4c1..=0x4c8 => (&mut self.count[self.general(msr - 0x4c1)?], COUNT_BITS),
+            0x309..=0x30c => (&mut self.count[self.fixed(msr - 0x309)?], COUNT_BITS),
+            0x186..=0x18d => self.select_register(msr - 0x186)?,
+            0x1900..=0x19ff if self.part.is_version_6() => self.version_6_register(msr)?,
+            0x38d => {
+                let field = |i| when(self.fixed(i).is_ok(), 0x1_0000_000b << (4 * i));
+                let defined = (0..8).map(field).sum();
+                (&mut self.fixed_control, defined)
             }
-            0x38d => (
-                &mut self.fixed_control,
-                0xbbbb_bbbb & (bit(4 * self.part.fixed_counters) - 1),
-            ),
             0x38f => {
                 let present = self.present();
                 (&mut self.global_control, present)
@@ -137,22 +187,34 @@ impl Counters {
     /// What a general counter counts. On the wrong counter an event counts nothing.
     fn signal(&self, index: usize) -> Option<Signal> {
         let code = self.select[index] as u16;
-        let response = match (self.part.core, code) {
-            (Core::GoldenCove, 0x012a | 0x012b | 0x81d0 | 0x82d0) if index > 3 => return None,
-            (Core::GoldenCove, 0x012a) | (Core::Crestmont, 0x01b7) => self.extra[&0x1a6],
-            (Core::GoldenCove, 0x012b) | (Core::Crestmont, 0x02b7) => self.extra[&0x1a7],
+        let slow_loads = Some(Signal::LoadsSlowerThan(
+            self.extra[&0x3f6].saturating_sub(pebs::HIT_CYCLES),
+        ));
+        let big = self.core.design != Design::Atom;
+        let response = match (self.core.design, code) {
+            (_, 0x81d0 | 0x82d0) if big && index > 3 => return None,
+            (Design::GoldenCove, 0x012a | 0x012b) if index > 3 => return None,
+            (Design::GoldenCove, 0x01cd) => return slow_loads.filter(|_| index > 0),
+            (Design::LionCove, 0x01cd) => return slow_loads.filter(|_| index > 1),
+            (Design::Atom, 0x05d0) => return slow_loads,
+            (_, 0x02cd) if big => return Some(Signal::Stores).filter(|_| index < 2),
+            (Design::Atom, 0x06d0) => return Some(Signal::Stores),
+            (_, 0x012a) if big => self.extra[&0x1a6],
+            (_, 0x012b) if big => self.extra[&0x1a7],
+            (Design::Atom, 0x01b7) => self.extra[&0x1a6],
+            (Design::Atom, 0x02b7) => self.extra[&0x1a7],
             _ => return plain_signal(code),
         };
-        // Demand reads: with any response, and with one from beyond the L3.
-        match response {
-            0x1_0001 => Some(Signal::CacheReferences),
-            0x3f_bfc0_0001 => Some(Signal::CacheMisses),
+        // Demand reads: with any response, or with one that names its suppliers.
+        match (response & 0xffff, response >> 16) {
+            (1, 1) => Some(Signal::CacheReferences),
+            (1, 2..) => Some(Signal::CacheMisses),
             _ => None,
         }
     }
 
     fn enabled_at(&self, privilege: u64) -> Vec<Enabled> {
-        let general = (0..self.part.general_counters as usize).filter_map(|index| {
+        let general = (0..FIRST_FIXED).filter_map(|index| {
             let select = self.select[index];
             let signal = self
                 .signal(index)
@@ -211,7 +273,7 @@ impl Counters {
             if *count > COUNT_BITS {
                 *count &= COUNT_BITS;
                 overflow.counters |= 1 << counter.index;
-                overflow.interrupt |= counter.interrupt;
+                overflow.interrupting |= u64::from(counter.interrupt) << counter.index;
             }
         }
         overflow

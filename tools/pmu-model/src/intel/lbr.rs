@@ -85,6 +85,10 @@ impl Lbr {
         Ok(())
     }
 
+    pub fn words(&self) -> Vec<u64> {
+        self.entries.iter().flatten().copied().collect()
+    }
+
     pub fn log(&mut self, counter: usize, amount: u64) {
         self.logged[counter] = (self.logged[counter] + amount).min(3);
     }

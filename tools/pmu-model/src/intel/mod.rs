@@ -1,53 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An Intel core with architectural performance monitoring, version 5.
+//! An Intel core with architectural performance monitoring, version 5 or 6.
 
+mod core;
 mod counters;
 mod lbr;
+mod pebs;
 
+pub use self::core::{Core, Design, Part};
 use crate::{
     block::BranchKind,
-    pmu::{bit, bits, is_pmu_register, only, Branch, Fault, Lvt, Op, Pmu},
+    pmu::{bit, bits, is_pmu_register, only, when, Branch, Fault, Lvt, Machine, Op, Pmu},
 };
-use {counters::Counters, lbr::Lbr};
+use {
+    counters::Counters,
+    lbr::Lbr,
+    pebs::{Capture, Pebs},
+};
 
 const DEBUG_CONTROL: u32 = 0x1d9;
 const FREEZE_LBR_ON_PMI: u64 = bit(11);
 const FREEZE_COUNTERS_ON_PMI: u64 = bit(12);
 
+const PEBS_THRESHOLD: u64 = bit(54);
 const LBR_FROZEN: u64 = bit(58);
 const COUNTERS_FROZEN: u64 = bit(59);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Core {
-    GoldenCove,
-    Crestmont,
-}
-
-impl Core {
-    /// The registers that give some events a parameter.
-    fn extra_registers(self) -> &'static [u32] {
-        match self {
-            Self::GoldenCove => &[0x1a6, 0x1a7, 0x3f6, 0x3f7],
-            Self::Crestmont => &[0x1a6, 0x1a7, 0x3f6, 0x1328, 0x1329],
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Part {
-    pub signature: u32,
-    pub core: Core,
-    pub general_counters: u32,
-    pub fixed_counters: u32,
-    /// The general counters that can log to the LBR, as a bitmap.
-    pub logging_counters: u32,
-}
+const DEBUG_STORE_THRESHOLD: u64 = bit(62);
 
 pub struct Intel {
     part: Part,
+    core: Core,
     counters: Counters,
     lbr: Lbr,
+    pebs: Pebs,
+    captures: Vec<Capture>,
     status: u64,
     debug_control: u64,
     lvt: Lvt,
@@ -55,11 +41,14 @@ pub struct Intel {
 }
 
 impl Intel {
-    pub fn new(part: Part) -> Self {
+    pub fn new(part: Part, core: Core) -> Self {
         Self {
             part,
-            counters: Counters::new(part),
+            core,
+            counters: Counters::new(part, core),
             lbr: Lbr::new(),
+            pebs: Pebs::default(),
+            captures: Vec::new(),
             status: 0,
             debug_control: 0,
             lvt: Lvt::MASKED,
@@ -87,67 +76,30 @@ impl Intel {
 
 impl Pmu for Intel {
     fn cpuid(&self, leaf: u32, subleaf: u32, values: &mut [u32; 4]) {
-        let Part {
-            general_counters: general,
-            fixed_counters: fixed,
-            ..
-        } = self.part;
-        let (general_map, fixed_map) = ((1 << general) - 1, (1 << fixed) - 1);
-        let atom = self.part.core == Core::Crestmont;
-        let events = if atom { 7 } else { 8 };
-        match (leaf, subleaf) {
-            (0, _) => values[0] = values[0].max(if atom { 0x23 } else { 0x20 }),
-            (1, _) => {
-                values[0] = self.part.signature;
-                values[2] |= 1 << 15;
-            }
-            (7, 0) => {
-                values[0] = values[0].max(1);
-                values[3] |= 1 << 19;
-            }
-            (7, 1) if atom => values[0] |= 1 << 8,
-            (0xa, _) => {
-                *values = [
-                    (events << 24) | (48 << 16) | (general << 8) | 5,
-                    0,
-                    fixed_map,
-                    (1 << 15) | (48 << 5) | fixed,
-                ]
-            }
-            (0x1c, _) => {
-                *values = [
-                    (u32::from(atom) << 31) | 0x4000_000b,
-                    7,
-                    (self.part.logging_counters << 16) | 7,
-                    0,
-                ]
-            }
-            (0x23, 0) => *values = [0xb, 0, 0, 0],
-            (0x23, 1) => *values = [general_map, fixed_map, 0, 0],
-            (0x23, 3) => *values = [0x7f, 0, 0, 0],
-            (0x23, _) => *values = [0; 4],
-            _ => {}
-        }
+        self.part.cpuid(&self.core, leaf, subleaf, values);
     }
 
     fn has_register(&self, msr: u32) -> bool {
         msr == DEBUG_CONTROL || is_pmu_register(msr)
     }
 
-    fn extra_bits(&self, msr: u32) -> u32 {
-        // MISC_ENABLE: there is a PMU, but neither BTS nor PEBS.
-        if msr == 0x1a0 {
-            (1 << 7) | (1 << 11) | (1 << 12)
-        } else {
-            0
-        }
+    fn own_bits(&self, msr: u32) -> Option<[u64; 2]> {
+        // MISC_ENABLE: there is a PMU with PEBS, and perhaps no BTS.
+        (msr == 0x1a0).then_some([
+            bit(7) | bits(11, 12),
+            bit(7) | when(!self.part.offers_bts, bit(11)),
+        ])
     }
 
     fn read(&mut self, msr: u32) -> Result<u64, Fault> {
         match msr {
             DEBUG_CONTROL => Ok(self.debug_control),
-            // PERF_CAPABILITIES: architectural LBR, freeze in SMM, full-width writes.
-            0x345 => Ok(0x3f | bit(12) | bit(13)),
+            // PERF_CAPABILITIES: architectural LBR, PEBS, freeze in SMM, full-width writes.
+            0x345 => Ok(bits(0, 7)
+                | (self.part.pebs_format << 8)
+                | bits(12, 14)
+                | when(self.part.pebs_format >= 6, bit(17))),
+            _ if Pebs::has(msr) => self.pebs.read(&self.part, msr),
             0x38e => Ok(self.status),
             0x390 => Ok(0),
             0x834 => Ok(self.lvt.0),
@@ -158,8 +110,20 @@ impl Pmu for Intel {
 
     fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         match msr {
-            DEBUG_CONTROL => self.debug_control = only(bits(0, 2) | bits(11, 12) | bit(14), value)?,
-            0x390 => self.status &= !only(self.counters.present() | bits(58, 63), value)?,
+            DEBUG_CONTROL => {
+                let bts = when(self.part.offers_bts, bits(6, 10));
+                self.debug_control = only(bits(0, 2) | bts | bits(11, 12) | bit(14), value)?;
+            }
+            _ if Pebs::has(msr) => {
+                self.pebs
+                    .write(&self.part, msr, value, self.counters.present())?
+            }
+            0x390 => {
+                self.status &= !only(
+                    self.counters.present() | PEBS_THRESHOLD | bits(58, 63),
+                    value,
+                )?
+            }
             0x834 => self.lvt = Lvt::new(value)?,
             0x1200..=0x12ff | 0x1400..=0x16ff => self.lbr.write(msr, value)?,
             _ => self.counters.write(msr, value)?,
@@ -188,9 +152,49 @@ impl Pmu for Intel {
         if recording {
             self.lbr.observe(op);
         }
-        self.status |= overflow.counters;
-        if overflow.interrupt {
+        if overflow.counters == 0 {
+            return;
+        }
+        let precise = overflow.counters & (self.pebs.enabled | self.counters.recording());
+        if precise != 0 {
+            let (branches, counts) = (self.lbr.words(), self.counters.count);
+            self.captures.push(Capture::new(
+                (&self.part, &self.core),
+                op,
+                precise,
+                branches,
+                counts,
+            ));
+        }
+        self.status |= overflow.counters & !precise;
+        if overflow.interrupting != 0 {
             self.raise_pmi();
+        }
+    }
+
+    fn store_records(&mut self, machine: &mut dyn Machine) {
+        for capture in std::mem::take(&mut self.captures) {
+            let (stored, reason) = if self.part.has_architectural_pebs() {
+                let configs = &self.counters.config;
+                (
+                    self.pebs.store_architectural(&capture, configs, machine),
+                    PEBS_THRESHOLD,
+                )
+            } else {
+                let adaptive = self.counters.adaptive();
+                (
+                    self.pebs
+                        .store_adaptive(&self.part, &capture, adaptive, machine),
+                    DEBUG_STORE_THRESHOLD,
+                )
+            };
+            for (counter, value) in stored.reloads {
+                self.counters.reload(counter, value);
+            }
+            if stored.interrupt {
+                self.status |= reason;
+                self.raise_pmi();
+            }
         }
     }
 
@@ -224,13 +228,8 @@ mod tests {
     const USER_INSTRUCTIONS: u64 = 0x41_00c0;
 
     fn programmed(writes: &[(u32, u64)]) -> Intel {
-        let mut intel = Intel::new(Part {
-            signature: 0,
-            core: Core::Crestmont,
-            general_counters: 8,
-            fixed_counters: 3,
-            logging_counters: 0xf,
-        });
+        let part = crate::parts::SIERRA_FOREST;
+        let mut intel = Intel::new(part, part.cores[0]);
         for &(msr, value) in writes {
             intel.write(msr, value).unwrap();
         }
@@ -297,6 +296,9 @@ mod tests {
             (0x38e, 0),
             (0x14cf, 24),
             (0x1520, 0),
+            (0x1900, 0),
+            (0x3f4, 0),
+            (0x3f2, bit(4)),
         ];
         for (msr, value) in illegal {
             assert_eq!(intel.write(msr, value), Err(Fault), "{msr:#x}");

@@ -15,19 +15,31 @@ pub enum Register {
     Rip,
     Flags,
     Cs,
+    Rbp,
+    Rsi,
+    Rdi,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
 }
 
-const NAMES: [&CStr; 8] = [
-    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs",
+const NAMES: [&CStr; 19] = [
+    c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"rbp", c"rsi", c"rdi",
+    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15",
 ];
 
 /// QEMU's handles are small integers, the same on every vCPU.
-static HANDLES: OnceLock<[usize; 8]> = OnceLock::new();
+static HANDLES: OnceLock<[usize; NAMES.len()]> = OnceLock::new();
 
 /// Invariant: used only within a callback on a vCPU's thread.
 pub struct Guest {
     buffer: *mut sys::Array<u8>,
-    handles: [usize; 8],
+    handles: [usize; NAMES.len()],
 }
 
 impl Guest {
@@ -94,6 +106,24 @@ impl Guest {
         let mapped = unsafe { sys::qemu_plugin_read_memory_vaddr(address, self.buffer, N * 8) };
         let word = |i: usize| u64::from_le_bytes(self.bytes()[i * 8..][..8].try_into().unwrap());
         mapped.then(|| std::array::from_fn(word))
+    }
+
+    fn fill_words(&mut self, words: &[u64]) {
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        self.fill(&bytes);
+    }
+
+    /// Writes words of virtual memory, and returns whether they were mapped.
+    pub fn poke(&mut self, address: u64, words: &[u64]) -> bool {
+        self.fill_words(words);
+        // SAFETY: The type's invariant; the array is ours.
+        unsafe { sys::qemu_plugin_write_memory_vaddr(address, self.buffer) }
+    }
+
+    pub fn poke_physical(&mut self, address: u64, words: &[u64]) -> bool {
+        self.fill_words(words);
+        // SAFETY: The type's invariant; the array is ours.
+        unsafe { sys::qemu_plugin_write_memory_hwaddr(address, self.buffer) == 0 }
     }
 
     pub fn translate(&mut self, address: u64) -> Option<u64> {

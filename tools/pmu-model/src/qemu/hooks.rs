@@ -214,7 +214,8 @@ unsafe extern "C" fn on_translate(handle: sys::Handle, _: sys::Data) {
             if follows_intercepted {
                 before(on_after_intercepted as sys::VcpuHook, null_mut());
             }
-            follows_intercepted = decoded.kind.is_intercepted(user);
+            follows_intercepted = decoded.kind.is_intercepted(user)
+                && (decoded.kind != Kind::Rdtsc || plugin().options.needs_clock());
             if follows_intercepted {
                 before(on_intercepted, (&raw const decoded.kind).cast_mut().cast());
             }
