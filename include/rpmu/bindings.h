@@ -3,16 +3,20 @@
 #ifndef _RPMU_BINDINGS_H
 #define _RPMU_BINDINGS_H
 
+#include <linux/cpu.h>
 #include <linux/device.h>
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
+#include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/sched/clock.h>
+#include <linux/slab.h>
 #include <linux/syscore_ops.h>
 #include <linux/uaccess.h>
 
 #include <asm/apic.h>
 #include <asm/nmi.h>
+#include <asm/tsc.h>
 
 /* Constants that bindgen cannot evaluate as macros. */
 enum {
@@ -35,6 +39,19 @@ void rpmu_free_percpu(void *base);
 void *rpmu_this_cpu_ptr(void *base);
 void *rpmu_per_cpu_ptr(void *base, unsigned int cpu);
 bool rpmu_cpu_possible(unsigned int cpu);
+bool rpmu_cpu_online(unsigned int cpu);
+bool rpmu_cpumask_test_cpu(int cpu, const struct cpumask *mask);
+bool rpmu_cpumask_replace_this_cpu(struct cpumask *mask, bool set);
+ssize_t rpmu_sysfs_emit_cpus(char *page, const struct cpumask *mask);
+
+bool rpmu_has_pti(void);
+void *rpmu_kzalloc_near(size_t size, unsigned int cpu);
+u64 rpmu_virt_to_phys(const void *address);
+struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size);
+struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task);
+const char *rpmu_module_name(struct module *module);
+struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name);
+int rpmu_notifier_from_errno(int error);
 
 typedef int (*rpmu_cpuhp_fn)(unsigned int cpu, struct hlist_node *node);
 int rpmu_cpuhp_setup_state_multi(const char *name, rpmu_cpuhp_fn up, rpmu_cpuhp_fn down);

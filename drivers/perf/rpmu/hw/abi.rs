@@ -10,13 +10,26 @@ pub mod memory;
 /// Bits of [`Attr::sample_type`].
 #[allow(missing_docs)]
 pub mod sample {
+    pub const IP: u64 = 1 << 0;
+    pub const TID: u64 = 1 << 1;
+    pub const TIME: u64 = 1 << 2;
     pub const ADDR: u64 = 1 << 3;
     pub const READ: u64 = 1 << 4;
+    pub const ID: u64 = 1 << 6;
+    pub const CPU: u64 = 1 << 7;
+    pub const PERIOD: u64 = 1 << 8;
+    pub const STREAM_ID: u64 = 1 << 9;
     pub const RAW: u64 = 1 << 10;
     pub const BRANCH_STACK: u64 = 1 << 11;
+    pub const REGS_USER: u64 = 1 << 12;
     pub const WEIGHT: u64 = 1 << 14;
     pub const DATA_SRC: u64 = 1 << 15;
+    pub const IDENTIFIER: u64 = 1 << 16;
+    pub const TRANSACTION: u64 = 1 << 17;
+    pub const REGS_INTR: u64 = 1 << 18;
     pub const PHYS_ADDR: u64 = 1 << 19;
+    pub const DATA_PAGE_SIZE: u64 = 1 << 22;
+    pub const CODE_PAGE_SIZE: u64 = 1 << 23;
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
 }
 
@@ -69,7 +82,15 @@ pub struct Attr {
     pub branch_sample_type: u64,
     pub precise_ip: u8,
     pub exclude: Exclude,
+    /// The registers that its samples show, of either context: `1 << PERF_REG_X86_*`.
+    pub registers: u64,
+    /// Whether each sample must be delivered as it is taken: to wake or signal a task, or to be
+    /// stamped by a clock of the event's own.
+    pub urgent: bool,
 }
+
+/// The flags, the instruction pointer, then the general registers in their encoding's order.
+pub type Registers = [u64; 18];
 
 impl Attr {
     /// Whether the event asks for samples.
@@ -89,6 +110,8 @@ pub enum Refusal {
     NoSuchEvent,
     /// `ENXIO`.
     NoRegister,
+    /// `ENODATA`.
+    NoData,
 }
 
 impl Refusal {

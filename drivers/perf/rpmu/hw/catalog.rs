@@ -46,12 +46,15 @@ impl Group {
     }
 }
 
-/// Calls `found` with each run of registers that the processor has.
-pub fn enumerate(cpu: &impl Cpuid, mut found: impl FnMut(Group, Span)) {
+/// Calls `found` with each run of registers that a processor has, given one core of each kind.
+pub fn enumerate(cores: &[impl Cpuid], mut found: impl FnMut(Group, Span)) {
     let mut add = |group, first, count| {
         if let Ok(span) = Span::new(first, count) {
             found(group, span);
         }
+    };
+    let Some((cpu, others)) = cores.split_first() else {
+        return;
     };
     match cpu.vendor() {
         Vendor::Amd => {
@@ -59,11 +62,18 @@ pub fn enumerate(cpu: &impl Cpuid, mut found: impl FnMut(Group, Span)) {
             amd_ibs(cpu, &mut add);
         }
         Vendor::Intel => {
-            intel(&intel::Enumeration::read(cpu), &mut add);
-            for address in intel::extra_registers(cpu.signature())
-                .filter(|address| !PEBS_KIN.contains(address))
-            {
-                add(Group::Offcore, address, 1);
+            let mut all = intel::Enumeration::read(cpu);
+            for other in others.iter().map(intel::Enumeration::read) {
+                all.general |= other.general;
+                all.fixed |= other.fixed;
+            }
+            intel(&all, &mut add);
+            let extra = || intel::extra_registers(cpu.signature());
+            for (index, address) in extra().enumerate() {
+                if !PEBS_KIN.contains(&address) && !extra().take(index).any(|seen| seen == address)
+                {
+                    add(Group::Offcore, address, 1);
+                }
             }
         }
         Vendor::Other => {}
@@ -151,7 +161,7 @@ fn intel(cpu: &intel::Enumeration, add: &mut impl FnMut(Group, u32, u32)) {
 const PEBS_KIN: core::ops::Range<u32> = 0x3f4..0x3f8;
 
 /// Intel's later general counters have version 6 addresses only.
-const LEGACY_COUNTERS: u32 = 8;
+pub(crate) const LEGACY_COUNTERS: u32 = 10;
 
 /// Arrays of registers with several addresses: a length, and each address's base and stride.
 const ALIASED: [(u32, &[(u32, u32)]); 5] = [

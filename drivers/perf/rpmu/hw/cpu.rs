@@ -56,6 +56,11 @@ pub trait Cpuid {
         }
     }
 
+    /// Tells apart the cores of one of Intel's hybrid processors. Zero on most others.
+    fn core_type(&self) -> u32 {
+        self.leaf(0x1a, 0).eax
+    }
+
     /// Decodes leaf 1.
     fn signature(&self) -> Signature {
         let eax = self.query(1, 0).eax.into();

@@ -11,6 +11,9 @@ pub struct Limits {
     pub max: u64,
     /// A power of two that divides every piece.
     pub step: u64,
+    /// Whether the counter goes on to repeat the period by itself. It then cannot make up for a
+    /// piece that was longer than what was left.
+    pub repeats: bool,
 }
 
 impl Limits {
@@ -50,10 +53,14 @@ impl Period {
         if self.left >= limits.step as i64 {
             return None;
         }
-        // The overshoot comes off the next period, unless it would swallow that whole.
+        // The overshoot comes off the next period. A counter that reloads itself passes many.
         let length = self.length.min(i64::MAX as u64) as i64;
         let carried = self.left.saturating_add(length);
-        self.left = if carried > 0 { carried } else { length };
+        self.left = if carried > 0 {
+            carried
+        } else {
+            length.wrapping_add(carried.checked_rem(length).unwrap_or(0))
+        };
         Some(core::mem::replace(&mut self.current, self.length))
     }
 

@@ -54,6 +54,17 @@ impl Iterator for Slots {
     }
 }
 
+impl FromIterator<Slot> for Slots {
+    #[inline]
+    fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
+        Self(
+            slots
+                .into_iter()
+                .fold(0, |all, slot| all | Self::only(slot).0),
+        )
+    }
+}
+
 /// For each occupied slot, where else its event could go.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {

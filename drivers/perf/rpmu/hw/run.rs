@@ -33,6 +33,9 @@ pub trait Counter {
     /// Adds to the event's count, atomically.
     fn add(&self, events: u64);
 
+    /// The counter is about to be stopped, so an NMI of its own may find nothing to serve.
+    fn expect_late_nmi(&self);
+
     /// Programs the halted counter with `piece` and leaves it halted.
     fn load(&self, piece: u64);
     /// Lets it run.
@@ -89,6 +92,12 @@ impl Run {
         self.is(State::Running)
     }
 
+    /// Whether nothing is counting, starting or serving it.
+    #[inline]
+    pub fn is_stopped(&self) -> bool {
+        self.is(State::Stopped)
+    }
+
     /// What the counter was last programmed with.
     #[inline]
     pub fn piece(&self) -> u64 {
@@ -114,8 +123,11 @@ impl Run {
         }
         let mut period = counter.period();
         period.roll_over(counter.limits());
-        counter.set_period(period);
         let piece = period.piece(counter.limits());
+        if counter.limits().repeats {
+            period.left = period.left.max(piece as i64);
+        }
+        counter.set_period(period);
         self.piece.store(piece, Release);
         counter.load(piece);
 
@@ -133,6 +145,8 @@ impl Run {
 
     /// Stops the counter and brings the count up to date, unless it is stopped.
     pub fn stop(&self, counter: &impl Counter) {
+        // Before the state changes, for from then on the handler leaves the counter alone.
+        counter.expect_late_nmi();
         if self.change(State::Running, State::Stopping) {
             let events = counter.halt(self.piece());
             counter.set_period(self.settle(counter, events));

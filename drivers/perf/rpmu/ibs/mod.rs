@@ -71,10 +71,8 @@ impl Setup<'_> {
             files.cap(file.name, fmt!("{}", file.text))?;
         }
         let description = Description {
-            name: U::NAME,
             type_number: self.takeover.type_number(U::NAME),
-            module: self.module,
-            files,
+            ..Description::new(U::NAME, self.module, files)
         };
         let pmu = UnitPmu::new(self.ibs, self.lvt_offset)?;
         Registration::with_nmi(description, pmu, self.dispatcher).map(Some)

@@ -9,9 +9,8 @@ use hw::{
 };
 use kernel::prelude::*;
 use perf::{
-    apic::ExtendedNmi,
-    msr::{Lease, SharedClaim},
-    Accepted, Active, Local, Nmi, NmiSource, Pmu, Request, Sample, Sched,
+    apic::ExtendedNmi, msr::Claim, Accepted, Active, Lease, Local, NmiSource, OnDemand, Pmu,
+    Request, Sample, Sampler, Sched,
 };
 
 const ONLY_SLOT: Slot = Slot::new(0);
@@ -19,12 +18,12 @@ const ONLY_SLOT: Slot = Slot::new(0);
 pub(super) struct UnitPmu<U> {
     ibs: Ibs,
     lvt_offset: u8,
-    registers: SharedClaim<U>,
+    registers: OnDemand<Claim<U>>,
 }
 
 pub(super) struct Event<U: Unit> {
     config: Config,
-    registers: Lease<U>,
+    registers: Lease<Claim<U>>,
 }
 
 impl<U: Unit> UnitPmu<U> {
@@ -32,7 +31,7 @@ impl<U: Unit> UnitPmu<U> {
         Ok(Self {
             ibs,
             lvt_offset,
-            registers: SharedClaim::new(crate::NAME)?,
+            registers: OnDemand::new()?,
         })
     }
 }
@@ -47,15 +46,14 @@ impl<U: Unit> Pmu for UnitPmu<U> {
         let privileged = request.attr.sample_type & sample::RAW != 0 && request.may_see_kernel();
         let (config, period) =
             Config::new::<U>(&self.ibs, &request.attr, privileged).map_err(perf::errno)?;
+        let registers = self.registers.lease(|| Claim::new(crate::NAME))?;
         Ok(Accepted {
-            data: Event {
-                config,
-                registers: self.registers.lease()?,
-            },
-            slots: Slots::only(ONLY_SLOT),
-            limits: U::limits(self.ibs.caps),
             period: Some(period),
-            sees_task_switches: false,
+            ..Accepted::new(
+                Event { config, registers },
+                Slots::only(ONLY_SLOT),
+                U::limits(self.ibs.caps),
+            )
         })
     }
 
@@ -102,7 +100,7 @@ impl<U: Unit> Pmu for UnitPmu<U> {
 impl<U: Unit> NmiSource for UnitPmu<U> {
     type Scratch = Raw;
 
-    fn interrupt(&self, cx: Nmi<'_, Self>, raw: &mut Raw) -> u32 {
+    fn interrupt(&self, cx: Sampler<'_, Self>, raw: &mut Raw) -> u32 {
         // The valid bit of a unit that is not running is stale, whoever raised this NMI.
         let Some(event) = cx.local.event(ONLY_SLOT).filter(|event| event.is_running()) else {
             return 0;

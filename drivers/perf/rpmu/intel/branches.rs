@@ -6,11 +6,11 @@ use super::pmu::CorePmu;
 use hw::{
     abi::branch::Stack,
     intel::{
-        lbr::{self, Filter, Lbr, Order, Recording, Snapshot},
+        lbr::{self, Filter, Lbr, Order, RawEntry, Recording},
         Intel,
     },
 };
-use perf::{msr::Registers, Active, Local, Nmi, Sample};
+use perf::{msr::Registers, Active, Local, Sample};
 
 /// What `event` has the LBR record, if anything, and its access to the registers.
 #[inline]
@@ -37,12 +37,46 @@ fn any_usage(cx: Local<'_, CorePmu>) -> Option<(&Filter, Registers<'_, Lbr>)> {
 pub(super) struct Recorder {
     recording: Option<Recording>,
     stale: bool,
+    /// Whether it holds the call stack of the task that is about to run.
+    restored: bool,
 }
 
 impl Recorder {
-    /// The entries so far belong to another task, or hold the counts of an event that has left.
-    pub(super) fn forget(&mut self) {
+    /// Stops the LBR if it keeps a call stack, which `memory` has room for.
+    fn stop_call_stack<'a>(
+        &mut self,
+        cx: Local<'a, CorePmu>,
+        memory: &[u64],
+    ) -> Option<Registers<'a, Lbr>> {
+        let (_, registers) =
+            any_usage(cx).filter(|(filter, _)| filter.is_call_stack() && !memory.is_empty())?;
+        self.suspend(cx);
+        Some(registers)
+    }
+
+    pub(super) fn task_leaving(
+        &mut self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        memory: &mut [u64],
+    ) {
+        if let Some((registers, caps)) = self.stop_call_stack(cx, memory).zip(intel.lbr.as_ref()) {
+            lbr::save(&registers, caps, memory);
+        }
+    }
+
+    /// The entries so far are another task's.
+    pub(super) fn task_entering(
+        &mut self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        memory: &mut [u64],
+    ) {
         self.stale = true;
+        if let Some((registers, caps)) = self.stop_call_stack(cx, memory).zip(intel.lbr.as_ref()) {
+            lbr::restore(&registers, caps, memory);
+            self.restored = true;
+        }
     }
 
     pub(super) fn removed(
@@ -69,11 +103,14 @@ impl Recorder {
     }
 
     pub(super) fn resume(&mut self, cx: Local<'_, CorePmu>, intel: &Intel) {
+        let restored = core::mem::take(&mut self.restored);
         if self.recording.is_some() && !self.stale {
             return;
         }
         if let Some(((filter, registers), caps)) = any_usage(cx).zip(intel.lbr.as_ref()) {
-            lbr::wipe(&registers, caps);
+            if !restored {
+                lbr::wipe(&registers, caps);
+            }
             self.stale = false;
             self.recording
                 .get_or_insert_with(|| Recording::start(&registers, filter));
@@ -87,12 +124,65 @@ impl Recorder {
     }
 }
 
+/// What `event` sees of the LBR. A member that is only logged sees what its leader has recorded.
+#[inline]
+fn view<'a>(
+    cx: Local<'a, CorePmu>,
+    event: Active<'a, CorePmu>,
+) -> Option<(&'a Filter, Registers<'a, Lbr>)> {
+    let leader = || cx.event(event.event().group().next()?.slot()?);
+    usage(cx, event).or_else(|| usage(cx, leader()?))
+}
+
+/// Adds `entries` to `sample` as `event`'s branch stack, if it asks for one.
+#[inline]
+pub(super) fn add_to<'a>(
+    sample: Sample<'a>,
+    cx: Local<'_, CorePmu>,
+    event: Active<'_, CorePmu>,
+    entries: impl Iterator<Item = RawEntry>,
+    stack: &'a mut Stack,
+) -> Sample<'a> {
+    if !event.config.reports_branches {
+        return sample;
+    }
+    let mut order = Order::default();
+    for member in event
+        .event()
+        .group()
+        .filter(|member| member.config.is_logged())
+    {
+        order.push(member.slot());
+    }
+    stack.len = 0;
+    if let Some((filter, _)) = view(cx, event) {
+        lbr::report(
+            entries,
+            filter,
+            &order,
+            |address| cx.irqs_off().read_code(address),
+            stack,
+        );
+    }
+    sample.branches(stack, !order.is_empty())
+}
+
 /// Where an NMI builds branch stacks.
-#[derive(Default)]
 pub(super) struct Buffers {
-    snapshot: Snapshot,
+    /// A copy of the LBR, which serves every event that overflows in one interrupt.
+    snapshot: [u64; lbr::SAVED_WORDS],
     is_current: bool,
     stack: Stack,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self {
+            snapshot: [0; lbr::SAVED_WORDS],
+            is_current: false,
+            stack: Stack::default(),
+        }
+    }
 }
 
 impl Buffers {
@@ -102,42 +192,26 @@ impl Buffers {
         self.is_current = false;
     }
 
-    /// Adds `event`'s branch stack to `sample`, if it asks for one.
+    /// A sample of the interrupted instruction, with what the LBR holds now.
     #[inline]
-    pub(super) fn add_to<'a>(
-        &'a mut self,
-        sample: Sample<'a>,
-        cx: &Nmi<'_, CorePmu>,
+    pub(super) fn sample(
+        &mut self,
+        cx: Local<'_, CorePmu>,
         intel: &Intel,
         event: Active<'_, CorePmu>,
-    ) -> Sample<'a> {
-        if !event.config.reports_branches {
-            return sample;
-        }
-        let mut order = Order::default();
-        for member in event
-            .event()
-            .group()
-            .filter(|member| member.config.is_logged())
-        {
-            order.push(member.slot());
-        }
-        // A member that is only logged sees what its leader has the LBR record.
-        let leader = || cx.local.event(event.event().group().next()?.slot()?);
-        let usage = usage(cx.local, event).or_else(|| usage(cx.local, leader()?));
-
-        self.stack.len = 0;
-        if let Some(((filter, registers), caps)) = usage.zip(intel.lbr.as_ref()) {
-            if !core::mem::replace(&mut self.is_current, true) {
-                self.snapshot.read(&registers, caps);
+    ) -> Sample<'_> {
+        if event.config.reports_branches && !self.is_current {
+            if let Some(((_, registers), caps)) = view(cx, event).zip(intel.lbr.as_ref()) {
+                lbr::save(&registers, caps, &mut self.snapshot);
+                self.is_current = true;
             }
-            self.snapshot.report(
-                filter,
-                &order,
-                |address| cx.read_code(address),
-                &mut self.stack,
-            );
         }
-        sample.branches(&mut self.stack, !order.is_empty())
+        add_to(
+            Sample::new(),
+            cx,
+            event,
+            lbr::saved(&self.snapshot),
+            &mut self.stack,
+        )
     }
 }

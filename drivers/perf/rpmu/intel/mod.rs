@@ -1,37 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Intel's core PMU: probes it, and registers `cpu`.
+//! Intel's core PMU: probes it, and registers a PMU for each kind of core.
 
 mod branches;
 mod pmu;
+mod precise;
 
-use hw::intel::{lbr, Intel, Unusable, GENERIC};
+use hw::intel::{lbr, Intel, Unusable};
 use kernel::prelude::*;
 use perf::{
-    cpu::ThisCpu,
+    cpu::{with_core_types, Cpu},
     msr::Claim,
     nmi::Dispatcher,
     sysfs::Files,
     takeover::{Builtin, Takeover},
-    Description, Registration, TypeNumber,
+    Description, Registration, TaskMemory, TypeNumber,
 };
-use pmu::CorePmu;
+use pmu::{CorePmu, Resources};
 
 /// Processor trace and the branch trace store share the core PMU's interrupt and status.
 const BUILTIN: Builtin = Builtin {
-    pmus: &[c"cpu", c"intel_pt", c"intel_bts"],
+    pmus: &[c"cpu", c"cpu_core", c"cpu_atom", c"cpu_lowpower", c"intel_pt", c"intel_bts"],
     nmi_handler: c"PMI",
     if_busy: c"stop perf and any other profiler, turn the NMI watchdog off with 'sysctl kernel.nmi_watchdog=0', then load rpmu again",
 };
 
-/// Dropped in this order: our PMU must be gone before the built-in one returns.
+/// Dropped in this order: our PMUs must be gone before the built-in ones return.
 pub(crate) struct Driver {
-    _cpu: Registration<CorePmu>,
+    _pmus: KVec<Registration<CorePmu>>,
     _takeover: Takeover,
 }
 
-fn probe() -> Result<Intel> {
-    Intel::probe(&ThisCpu).map_err(|why| {
+fn probe(cpu: &Cpu<'_>) -> Result<Intel> {
+    Intel::probe(cpu).map_err(|why| {
         match why {
             Unusable::Absent => pr_err!("this CPU shows no PMU: if it is a virtual machine's, run rpmu on the host\n"),
             Unusable::NoLbr => pr_err!("this CPU has no architectural LBR, which rpmu needs: use the kernel's own driver\n"),
@@ -41,43 +42,36 @@ fn probe() -> Result<Intel> {
     })
 }
 
-fn examine(intel: &mut Intel) -> Result {
+fn examine(cpu: &Cpu<'_>) -> Result<Intel> {
+    let mut intel = probe(cpu)?;
     let name = crate::NAME;
     let (capabilities, core, lbr) = (Claim::new(name)?, Claim::new(name)?, Claim::new(name)?);
-    perf::with_irqs_off(|irqs| {
-        intel.examine(&capabilities.on(irqs), &core.on(irqs), &lbr.on(irqs))
-    });
+    cpu.run(|irqs| intel.examine(&capabilities.on(irqs), &core.on(irqs), &lbr.on(irqs)));
     if !intel.has_counters() {
         pr_err!("the firmware or a hypervisor keeps every counter: look for a monitoring feature in its settings\n");
         return Err(ENODEV);
     }
-    Ok(())
+    Ok(intel)
 }
 
 fn files(intel: &Intel) -> Result<Files> {
     let mut files = crate::common_files()?;
-    for (name, bits) in [
-        (c"event", "0-7"),
-        (c"umask", "8-15"),
-        (c"edge", "18"),
-        (c"inv", "23"),
-        (c"cmask", "24-31"),
-    ] {
+    for (name, bits) in intel.terms() {
         files.format(name, fmt!("config:{bits}"))?;
     }
     for (name, bits) in intel.extra_terms() {
         files.format(name, fmt!("config1:{bits}"))?;
     }
-    for event in GENERIC.iter().filter(|event| event.is_present(intel)) {
-        match event.code.to_le_bytes() {
-            [number, 0] => files.event(event.name, fmt!("event={number:#04x}")),
+    for (name, code, terms) in intel.events() {
+        match code.to_le_bytes() {
+            [number, 0] => files.event(name, fmt!("event={number:#04x}")),
             [number, umask] => {
-                files.event(event.name, fmt!("event={number:#04x},umask={umask:#04x}"))
+                files.event(name, fmt!("event={number:#04x},umask={umask:#04x}{terms}"))
             }
         }?;
     }
     files.cap(c"pmu_name", fmt!("{}", intel.name()))?;
-    files.cap(c"max_precise", fmt!("0"))?;
+    files.cap(c"max_precise", fmt!("{}", intel.max_precise()))?;
     if let Some(caps) = intel.lbr {
         files.cap(c"branches", fmt!("{}", caps.depth))?;
         if caps.logging != 0 {
@@ -90,20 +84,47 @@ fn files(intel: &Intel) -> Result<Files> {
 
 impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
-        let mut intel = probe()?;
+        let name =
+            with_core_types(|cpus| cpus.iter().try_fold("", |_, cpu| Ok(probe(cpu)?.name())))?;
         let dispatcher = Dispatcher::new()?;
         let takeover = Takeover::new(&BUILTIN, &dispatcher)?;
-        examine(&mut intel)?;
-        let description = Description {
-            name: c"cpu",
-            type_number: TypeNumber::CORE,
-            module,
-            files: files(&intel)?,
-        };
-        let cpu = Registration::with_nmi(description, CorePmu::new(intel)?, &dispatcher)?;
-        pr_info!("driving the Intel core PMU ({})\n", intel.name());
+        let mut cores = KVec::<Intel>::new();
+        with_core_types(|cpus| {
+            for cpu in cpus {
+                let intel = examine(cpu)?;
+                if cores.iter().all(|other| other.pmu != intel.pmu) {
+                    cores.push(intel, GFP_KERNEL)?;
+                }
+            }
+            Ok(())
+        })?;
+
+        let resources = Resources::new(module)?;
+        let call_stacks = TaskMemory::new(c"rpmu_call_stack", lbr::SAVED_WORDS as u16)?;
+        let mut pmus = KVec::new();
+        for intel in cores {
+            let description = Description {
+                type_number: if [c"cpu", c"cpu_core"].contains(&intel.pmu) {
+                    TypeNumber::CORE
+                } else {
+                    takeover.type_number(intel.pmu)
+                },
+                hybrid: intel.is_hybrid(),
+                task_memory: Some(call_stacks.clone()),
+                ..Description::new(intel.pmu, module, files(&intel)?)
+            };
+            let pmu = CorePmu {
+                intel,
+                resources: resources.clone(),
+            };
+            pmus.push(
+                Registration::with_nmi(description, pmu, &dispatcher)?,
+                GFP_KERNEL,
+            )?;
+        }
+        pr_info!("driving the Intel core PMU ({name})\n");
         Ok(Self {
-            _cpu: cpu,
+            _pmus: pmus,
             _takeover: takeover,
         })
     }

@@ -2,34 +2,78 @@
 
 //! The general and fixed counters, as a PMU.
 
-use super::branches::{Buffers, Recorder};
+use super::{
+    branches::{Buffers, Recorder},
+    precise::{self, Installer, Sampling},
+};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::intel::{
     counters::{Core, Counters},
     lbr::Lbr,
     Choice, Config, Intel,
 };
-use hw::placement::Slots;
-use kernel::prelude::*;
+use hw::placement::{Slot, Slots};
+use kernel::{prelude::*, sync::Arc};
 use perf::{
     apic,
-    msr::{Lease, Registers, SharedClaim},
-    Accepted, Active, Leader, Local, Nmi, NmiSource, Pmu, Request, Sample, Sched,
+    cpu::ThisCpu,
+    guests::Guests,
+    msr::{Claim, Registers},
+    pebs, Accepted, Active, IrqsOff, Leader, Lease, Local, NmiSource, OnDemand, Pmu, Request,
+    Sampler, Sched,
 };
 
+/// What the PMUs of a hybrid processor share.
+#[derive(Clone)]
+pub(super) struct Resources {
+    counters: OnDemand<Claim<Core>>,
+    lbr: OnDemand<Claim<Lbr>>,
+    buffers: OnDemand<pebs::Buffers>,
+    guests: Arc<Guests>,
+}
+
+impl Resources {
+    pub(super) fn new(module: &ThisModule) -> Result<Self> {
+        Ok(Self {
+            counters: OnDemand::new()?,
+            lbr: OnDemand::new()?,
+            buffers: OnDemand::new()?,
+            guests: Guests::new(module)?,
+        })
+    }
+
+    fn lease(&self, intel: &Intel, config: Config) -> Result<Event> {
+        let counters = || self.counters.lease(|| Claim::new(crate::NAME));
+        let lbr = |_| self.lbr.lease(|| Claim::new(crate::NAME));
+        let sampling = |(precise, caps): (_, hw::intel::pebs::Caps)| -> Result<_> {
+            let buffers = self
+                .buffers
+                .lease(|| pebs::Buffers::new(caps.format, counters()?, &self.guests))?;
+            Ok(Sampling::new(precise, caps.format, buffers))
+        };
+        Ok(Event {
+            config,
+            on_spare_register: AtomicBool::new(false),
+            counters: counters()?,
+            lbr: config.filter.map(lbr).transpose()?,
+            sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
+        })
+    }
+}
+
 pub(super) struct CorePmu {
-    intel: Intel,
-    counters: SharedClaim<Core>,
-    lbr: SharedClaim<Lbr>,
+    pub(super) intel: Intel,
+    pub(super) resources: Resources,
 }
 
 pub(super) struct Event {
     pub(super) config: Config,
     /// Its [`Choice`], made each time that it is added.
     on_spare_register: AtomicBool,
-    counters: Lease<Core>,
+    pub(super) counters: Lease<Claim<Core>>,
     /// Held by the events that have a filter.
-    pub(super) lbr: Option<Lease<Lbr>>,
+    pub(super) lbr: Option<Lease<Claim<Lbr>>>,
+    pub(super) sampling: Option<Sampling>,
 }
 
 impl Event {
@@ -41,6 +85,19 @@ impl Event {
             },
         )
     }
+
+    /// Its counter, plus `offset`.
+    #[inline]
+    pub(super) fn count(
+        &self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        slot: Slot,
+        offset: u64,
+    ) -> u64 {
+        cx.shared()
+            .elapsed(&self.counters.on(cx.irqs_off()), intel, slot, offset)
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +105,7 @@ pub(super) struct Plan {
     /// Whether the global controls are ours, as they are while an online CPU has events.
     in_charge: bool,
     recorder: Recorder,
+    installer: Installer,
 }
 
 /// The registers, through any event's lease. With no event, we may not touch them.
@@ -64,14 +122,6 @@ fn any_registers(cx: Local<'_, CorePmu>) -> Option<Registers<'_, Core>> {
 }
 
 impl CorePmu {
-    pub(super) fn new(intel: Intel) -> Result<Self> {
-        Ok(Self {
-            intel,
-            counters: SharedClaim::new(crate::NAME)?,
-            lbr: SharedClaim::new(crate::NAME)?,
-        })
-    }
-
     fn take_charge(&self, cx: &mut Sched<'_, Self>, registers: &Registers<'_, Core>) {
         if !core::mem::replace(&mut cx.plan.in_charge, true) {
             cx.local.shared().acquire(registers, &self.intel);
@@ -90,16 +140,6 @@ impl CorePmu {
             cx.local.shared().enable(&registers, &self.intel, slots);
         }
     }
-
-    #[inline]
-    fn elapsed(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64 {
-        cx.shared().elapsed(
-            &event.counters.on(cx.irqs_off()),
-            &self.intel,
-            event.slot(),
-            piece,
-        )
-    }
 }
 
 #[vtable]
@@ -115,19 +155,27 @@ impl Pmu for CorePmu {
             Leader::Ours(leader) => Some(&leader.data().config),
             Leader::Foreign => None,
         };
-        config.check_leader(leader).map_err(perf::errno)?;
+        let members = || request.members().map(|member| &member.data().config);
+        config.check_group(leader, members).map_err(perf::errno)?;
+        let batches = config.precise.is_some_and(|precise| precise.batches);
         Ok(Accepted {
-            data: Event {
-                config,
-                on_spare_register: AtomicBool::new(false),
-                counters: self.counters.lease()?,
-                lbr: config.filter.map(|_| self.lbr.lease()).transpose()?,
-            },
-            slots: config.slots,
-            limits: self.intel.limits(),
             period: config.first_period,
-            sees_task_switches: config.filter.is_some(),
+            sees_task_switches: config.filter.is_some() || batches,
+            needs_task_memory: config.filter.is_some_and(|filter| filter.is_call_stack()),
+            ..Accepted::new(
+                self.resources.lease(&self.intel, config)?,
+                config.slots,
+                config.limits,
+            )
         })
+    }
+
+    fn check_period(&self, event: &Event, period: u64) -> Result {
+        event.config.check_period(period).map_err(perf::errno)
+    }
+
+    fn is_on_this_cpu(&self, _: IrqsOff<'_>) -> bool {
+        self.intel.describes(&ThisCpu)
     }
 
     fn fits_beside<'a, I>(&self, new: &Event, others: impl Fn() -> I) -> bool
@@ -140,30 +188,35 @@ impl Pmu for CorePmu {
 
     #[inline]
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) {
-        cx.shared().load(
-            &event.counters.on(cx.irqs_off()),
-            &self.intel,
-            event.slot(),
-            piece,
-        );
+        let registers = event.counters.on(cx.irqs_off());
+        cx.shared()
+            .load(&registers, &self.intel, event.slot(), piece);
+        if let Some(sampling) = &event.sampling {
+            sampling.loaded(piece);
+        }
     }
 
     fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _: u64) {
-        cx.shared().select(
-            &event.counters.on(cx.irqs_off()),
-            event.slot(),
-            Some(event.setup()),
-        );
+        if let Some(sampling) = &event.sampling {
+            sampling.prepare(cx, &self.intel, event);
+        }
+        let registers = event.counters.on(cx.irqs_off());
+        cx.shared()
+            .select(&registers, &self.intel, event.slot(), Some(event.setup()));
     }
 
     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64 {
+        let registers = event.counters.on(cx.irqs_off());
         cx.shared()
-            .select(&event.counters.on(cx.irqs_off()), event.slot(), None);
-        self.elapsed(cx, event, piece)
+            .select(&registers, &self.intel, event.slot(), None);
+        self.peek(cx, event, piece).unwrap_or(0)
     }
 
     fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> Option<u64> {
-        Some(self.elapsed(cx, event, piece))
+        match &event.sampling {
+            Some(sampling) => sampling.elapsed(cx, &self.intel, event),
+            None => Some(event.count(cx, &self.intel, event.slot(), piece)),
+        }
     }
 
     fn added(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
@@ -173,10 +226,12 @@ impl Pmu for CorePmu {
             .store(event.config.choose(others).spare, Relaxed);
         let registers = event.counters.on(cx.local.irqs_off());
         self.take_charge(&mut cx, &registers);
+        cx.plan.installer.added(cx.local, &self.intel, event);
     }
 
     fn removed(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
         cx.plan.recorder.removed(cx.local, &self.intel, event);
+        cx.plan.installer.removed(cx.local, &self.intel, event);
         if cx.local.occupied().0 == 0 {
             let registers = event.counters.on(cx.local.irqs_off());
             self.give_up_charge(&mut cx, &registers);
@@ -185,15 +240,27 @@ impl Pmu for CorePmu {
 
     fn pause(&self, cx: Sched<'_, Self>) {
         self.enable_only(&cx, Slots(0));
+        if cx.plan.installer.has_events() {
+            precise::drain(&cx.sampler(), self);
+        }
     }
 
     fn resume(&self, cx: Sched<'_, Self>) {
-        cx.plan.recorder.resume(cx.local, &self.intel);
-        self.enable_only(&cx, cx.local.occupied());
+        if cx.plan.in_charge {
+            cx.plan.recorder.resume(cx.local, &self.intel);
+            cx.plan.installer.resume(cx.local, &self.intel);
+            self.enable_only(&cx, cx.local.occupied());
+        }
     }
 
-    fn task_switched(&self, cx: Sched<'_, Self>) {
-        cx.plan.recorder.forget();
+    fn task_leaving(&self, cx: Sched<'_, Self>, memory: &mut [u64]) {
+        cx.plan.recorder.task_leaving(cx.local, &self.intel, memory);
+    }
+
+    fn task_entering(&self, cx: Sched<'_, Self>, memory: &mut [u64]) {
+        cx.plan
+            .recorder
+            .task_entering(cx.local, &self.intel, memory);
     }
 
     fn cpu_online(&self, mut cx: Sched<'_, Self>) -> Result {
@@ -205,6 +272,7 @@ impl Pmu for CorePmu {
 
     fn cpu_offline(&self, mut cx: Sched<'_, Self>) {
         cx.plan.recorder.suspend(cx.local);
+        cx.plan.installer.suspend(cx.local);
         if let Some(registers) = any_registers(cx.local) {
             self.give_up_charge(&mut cx, &registers);
         }
@@ -214,7 +282,7 @@ impl Pmu for CorePmu {
 impl NmiSource for CorePmu {
     type Scratch = Buffers;
 
-    fn interrupt(&self, cx: Nmi<'_, Self>, buffers: &mut Buffers) -> u32 {
+    fn interrupt(&self, cx: Sampler<'_, Self>, buffers: &mut Buffers) -> u32 {
         let (local, counters) = (cx.local, cx.local.shared());
         let Some(registers) = any_registers(local) else {
             return 0;
@@ -222,15 +290,20 @@ impl NmiSource for CorePmu {
         // With the counters paused nothing else can overflow, so one pass is enough.
         let status = counters.pause(&registers);
         buffers.begin();
-        let mut served = 0u32;
+        let mut served = u32::from(status.has_records());
+        if status.has_records() {
+            precise::drain(&cx, self);
+        }
         for slot in status.overflowed() {
             served = served.wrapping_add(1);
-            let Some(event) = local.event(slot) else {
+            // A precise event is served by its record, which may be yet to come.
+            let Some(event) = local.event(slot).filter(|event| event.sampling.is_none()) else {
                 continue;
             };
-            let mut overflow = cx.overflow(event, self.elapsed(local, event, event.piece()));
+            let mut overflow =
+                cx.overflow(event, event.count(local, &self.intel, slot, event.piece()));
             if let Some(due) = overflow.due() {
-                due.emit(buffers.add_to(Sample::new(), &cx, &self.intel, event));
+                due.emit(buffers.sample(local, &self.intel, event));
             }
             if let Some(piece) = overflow.finish() {
                 self.load(local, event, piece);

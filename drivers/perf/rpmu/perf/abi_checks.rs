@@ -6,7 +6,7 @@ use crate::bindings::*;
 use core::mem::offset_of;
 use hw::abi::{
     branch::{self, select, Type},
-    memory::{level, lock, op, snoop, tlb},
+    memory::{blocked, level, lock, op, snoop, tlb},
     sample,
 };
 use kernel::prelude::*;
@@ -18,6 +18,19 @@ macro_rules! same {
 }
 
 same! {
+    sample::IP => PERF_SAMPLE_IP,
+    sample::TID => PERF_SAMPLE_TID,
+    sample::TIME => PERF_SAMPLE_TIME,
+    sample::ID => PERF_SAMPLE_ID,
+    sample::CPU => PERF_SAMPLE_CPU,
+    sample::PERIOD => PERF_SAMPLE_PERIOD,
+    sample::STREAM_ID => PERF_SAMPLE_STREAM_ID,
+    sample::REGS_USER => PERF_SAMPLE_REGS_USER,
+    sample::IDENTIFIER => PERF_SAMPLE_IDENTIFIER,
+    sample::TRANSACTION => PERF_SAMPLE_TRANSACTION,
+    sample::REGS_INTR => PERF_SAMPLE_REGS_INTR,
+    sample::DATA_PAGE_SIZE => PERF_SAMPLE_DATA_PAGE_SIZE,
+    sample::CODE_PAGE_SIZE => PERF_SAMPLE_CODE_PAGE_SIZE,
     sample::ADDR => PERF_SAMPLE_ADDR,
     sample::READ => PERF_SAMPLE_READ,
     sample::RAW => PERF_SAMPLE_RAW,
@@ -61,6 +74,8 @@ same! {
     level::UNKNOWN => PERF_MEM_LVL_NA << PERF_MEM_LVL_SHIFT | PERF_MEM_LVLNUM_NA << PERF_MEM_LVLNUM_SHIFT,
     level::OTHER_NODE => PERF_MEM_REMOTE_REMOTE << PERF_MEM_REMOTE_SHIFT | PERF_MEM_HOPS_1 << PERF_MEM_HOPS_SHIFT,
     snoop::HIT_MODIFIED => PERF_MEM_SNOOP_HITM << PERF_MEM_SNOOP_SHIFT,
+    snoop::FORWARD => PERF_MEM_SNOOPX_FWD << PERF_MEM_SNOOPX_SHIFT,
+    blocked::BY_ADDRESS => PERF_MEM_BLK_ADDR << PERF_MEM_BLK_SHIFT,
     lock::LOCKED => PERF_MEM_LOCK_LOCKED << PERF_MEM_LOCK_SHIFT,
     tlb::UNKNOWN => PERF_MEM_TLB_NA << PERF_MEM_TLB_SHIFT,
 }

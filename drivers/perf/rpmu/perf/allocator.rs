@@ -4,14 +4,14 @@
 //!
 //! Drivers use it through [`crate::msr`].
 
-use crate::{bindings, cpu::ThisCpu};
+use crate::{bindings, cpu::with_core_types, may_log};
 use core::{
     cell::UnsafeCell,
     ops::{Deref, DerefMut},
     sync::atomic::{AtomicU32, Ordering},
 };
 use hw::{
-    catalog::{self, Group, Legacy},
+    catalog::{self, Legacy},
     ownership::{self, Owner, Range, Storage, Table},
 };
 use kernel::{prelude::*, sync::Mutex};
@@ -55,12 +55,6 @@ fn with_table<R>(operation: impl FnOnce(&mut Table<Ranges>) -> R) -> R {
     let _guard = unsafe { Mutex::<()>::from_raw(&raw mut bindings::rpmu_allocator_lock) }.lock();
     // SAFETY: We hold the lock.
     operation(unsafe { &mut *TABLE.0.get() })
-}
-
-/// Anyone who can open an event can make a claim fail, so the log is rationed.
-fn may_log() -> bool {
-    // SAFETY: No preconditions.
-    unsafe { bindings::rpmu_printk_ratelimit() }
 }
 
 fn errno(error: ownership::Error) -> Error {
@@ -213,16 +207,14 @@ pub struct Allocator(());
 impl Allocator {
     /// Adds the groups that CPUID describes.
     pub fn new() -> Result<Self> {
-        let mut all: Result<KVec<(Group, Span)>> = Ok(KVec::new());
-        catalog::enumerate(&ThisCpu, |group, span| {
-            if all
-                .as_mut()
-                .is_ok_and(|all| all.push((group, span), GFP_KERNEL).is_err())
-            {
-                all = Err(ENOMEM);
-            }
-        });
-        let mut all = all?;
+        let mut all = KVec::new();
+        with_core_types(|cpus| {
+            let mut result = Ok(());
+            catalog::enumerate(cpus, |group, span| {
+                result = result.and(all.push((group, span), GFP_KERNEL))
+            });
+            Ok(result?)
+        })?;
 
         let allocator = Self(());
         while let Some(&(group, _)) = all.first() {

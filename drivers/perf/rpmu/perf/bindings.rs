@@ -22,7 +22,8 @@
 )]
 
 pub use kernel::bindings::{
-    attribute, attribute_group, device, device_attribute, module, mutex, task_struct,
+    attribute, attribute_group, cpumask, device, device_attribute, kobject, module, mutex,
+    task_struct,
 };
 
 include!(env!("RPMU_BINDINGS"));

@@ -16,7 +16,7 @@ use crate::{
 };
 use kernel::prelude::*;
 
-pub(crate) fn table<P: Pmu>() -> bindings::pmu {
+pub(crate) fn table<P: Pmu>(hybrid: bool) -> bindings::pmu {
     // The core takes both of these or neither.
     let pauses = P::HAS_PAUSE || P::HAS_RESUME;
     bindings::pmu {
@@ -31,6 +31,12 @@ pub(crate) fn table<P: Pmu>() -> bindings::pmu {
         sched_task: Some(sched_task::<P>),
         pmu_disable: pauses.then_some(pmu_disable::<P>),
         pmu_enable: pauses.then_some(pmu_enable::<P>),
+        filter: hybrid.then_some(filter::<P>),
+        capabilities: if hybrid {
+            bindings::PERF_PMU_CAP_EXTENDED_HW_TYPE as c_int
+        } else {
+            0
+        },
         ..Default::default()
     }
 }
@@ -56,7 +62,27 @@ unsafe fn counter<'a, P: Pmu>(event: *mut bindings::perf_event) -> Option<Counte
 
 unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_int {
     // SAFETY: The module's rule. The core has pointed the event at the PMU that it is trying.
-    status(unsafe { request::open(&Core::<P>::from_raw((*event).pmu).driver, event) })
+    status(unsafe { request::open(Core::<P>::from_raw((*event).pmu), event) })
+}
+
+/// Returns whether to keep the PMU's events off `cpu`.
+unsafe extern "C" fn filter<P: Pmu>(pmu: *mut bindings::pmu, cpu: c_int) -> bool {
+    // SAFETY: The module's rule.
+    !unsafe { Core::<P>::from_raw(pmu) }.members.contains(cpu)
+}
+
+/// The `cpus` file.
+pub(crate) unsafe extern "C" fn show_cpus<P: Pmu>(
+    device: *mut bindings::device,
+    _: *mut bindings::device_attribute,
+    page: *mut c_char,
+) -> isize {
+    // SAFETY: The module's rule. The data of a PMU's device is the PMU, and `page` is for sysfs.
+    unsafe {
+        Core::<P>::from_raw((*device).driver_data.cast())
+            .members
+            .show(page)
+    }
 }
 
 unsafe extern "C" fn check_period<P: Pmu>(event: *mut bindings::perf_event, period: u64) -> c_int {
@@ -100,13 +126,23 @@ unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
 
 unsafe extern "C" fn sched_task<P: Pmu>(
     context: *mut bindings::perf_event_pmu_context,
-    _task: *mut bindings::task_struct,
+    task: *mut bindings::task_struct,
     sched_in: bool,
 ) {
-    if sched_in {
-        // SAFETY: The module's rule.
-        unsafe { scheduler((*context).pmu) }.call(P::task_switched);
-    }
+    // SAFETY: The module's rule.
+    let (mut scheduler, memory) = unsafe {
+        let memory = Core::<P>::from_raw((*context).pmu).task_memory.as_ref();
+        (
+            scheduler::<P>((*context).pmu),
+            memory.map(|memory| memory.of(task)).unwrap_or_default(),
+        )
+    };
+    let hook = if sched_in {
+        P::task_entering
+    } else {
+        P::task_leaving
+    };
+    scheduler.call(|driver, cx| hook(driver, cx, memory));
 }
 
 unsafe extern "C" fn pmu_disable<P: Pmu>(pmu: *mut bindings::pmu) {

@@ -22,6 +22,24 @@ impl IrqsOff<'_> {
     pub(crate) unsafe fn new() -> Self {
         Self(PhantomData)
     }
+
+    /// Reads a byte of the current task's or the kernel's code, if it is mapped.
+    pub fn read_code(self, address: u64) -> Option<u8> {
+        let mut byte = 0u8;
+        let (to, from) = ((&raw mut byte).cast(), address as *const c_void);
+        // SAFETY: Both copies survive a fault and check the address space. Kernel addresses are
+        // confined to where code lives, so that we cannot touch a device.
+        let copied = unsafe {
+            if is_kernel_address(address) {
+                let code = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_end();
+                code.contains(&(address as c_ulong))
+                    && bindings::copy_from_kernel_nofault(to, from, 1) == 0
+            } else {
+                bindings::copy_from_user_nmi(to, from, 1) == 0
+            }
+        };
+        copied.then_some(byte)
+    }
 }
 
 /// Runs `work` on whichever CPU this is, with interrupts off.
@@ -107,18 +125,30 @@ pub struct Sched<'a, P: Pmu> {
     pub plan: &'a mut P::Plan,
 }
 
-/// This CPU's part of the PMU, from its NMI handler.
+impl<'a, P: Pmu> Sched<'a, P> {
+    /// For samples that the hardware took earlier and has kept. Nothing was interrupted, so each
+    /// must bring its own address.
+    #[inline]
+    pub fn sampler(&self) -> Sampler<'a, P> {
+        Sampler {
+            local: self.local,
+            regs: core::ptr::null_mut(),
+        }
+    }
+}
+
+/// This CPU's part of the PMU, where samples can be taken: above all, in its interrupt handler.
 ///
 /// # Invariants
 ///
-/// `regs` are the interrupted registers, and valid for `'a`.
-pub struct Nmi<'a, P: Pmu> {
+/// `regs` are null or the interrupted registers, and valid for `'a`.
+pub struct Sampler<'a, P: Pmu> {
     /// What every context has.
     pub local: Local<'a, P>,
     regs: *mut bindings::pt_regs,
 }
 
-impl<'a, P: Pmu> Nmi<'a, P> {
+impl<'a, P: Pmu> Sampler<'a, P> {
     /// # Safety
     ///
     /// The caller upholds the type's invariant.
@@ -127,29 +157,15 @@ impl<'a, P: Pmu> Nmi<'a, P> {
         Self { local, regs }
     }
 
-    /// Whether the NMI interrupted user code.
+    /// Whether user code was interrupted.
     #[inline]
     pub fn interrupted_user(&self) -> bool {
         // SAFETY: The type's invariant. Every view of the union is plain bits.
-        unsafe { (*self.regs).__bindgen_anon_1.cs & 3 != 0 }
-    }
-
-    /// Reads a byte of the current task's or the kernel's code, if it is mapped.
-    pub fn read_code(&self, address: u64) -> Option<u8> {
-        let mut byte = 0u8;
-        let (to, from) = ((&raw mut byte).cast(), address as *const c_void);
-        // SAFETY: Both copies survive a fault and check the address space. Kernel addresses are
-        // confined to where code lives, so that we cannot touch a device.
-        let copied = unsafe {
-            if is_kernel_address(address) {
-                let code = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_end();
-                code.contains(&(address as c_ulong))
-                    && bindings::copy_from_kernel_nofault(to, from, 1) == 0
-            } else {
-                bindings::copy_from_user_nmi(to, from, 1) == 0
-            }
-        };
-        copied.then_some(byte)
+        unsafe {
+            self.regs
+                .as_ref()
+                .is_some_and(|regs| regs.__bindgen_anon_1.cs & 3 != 0)
+        }
     }
 
     /// Reports that `event`'s counter has interrupted, `events` after it was programmed.

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The processor that we are running on.
+//! The processor that we are running on, and its other CPUs.
 
-use core::arch::x86_64::__cpuid_count;
+use crate::{bindings, IrqsOff};
+use core::{arch::x86_64::__cpuid_count, marker::PhantomData};
 use hw::cpu::{Cpuid, Leaf};
+use kernel::{cpu::nr_cpu_ids, prelude::*, types::ScopeGuard};
 
 /// The CPUID instruction.
 pub struct ThisCpu;
@@ -20,4 +22,54 @@ impl Cpuid for ThisCpu {
             edx: values.edx,
         }
     }
+}
+
+/// A CPU that stays online for `'a`.
+pub struct Cpu<'a>(u32, PhantomData<(&'a (), *mut ())>);
+
+impl Cpu<'_> {
+    /// Runs `work` there, in an interrupt, and waits for it.
+    pub fn run<F: FnMut(IrqsOff<'_>) + Send>(&self, mut work: F) {
+        unsafe extern "C" fn call<F: FnMut(IrqsOff<'_>)>(work: *mut c_void) {
+            // SAFETY: It is the closure below, whose owner waits. Interrupts are off.
+            unsafe { (*work.cast::<F>())(IrqsOff::new()) }
+        }
+
+        // SAFETY: The call waits, so `work` outlives it. It fails only for an offline CPU.
+        unsafe {
+            bindings::smp_call_function_single(
+                self.0 as c_int,
+                Some(call::<F>),
+                (&raw mut work).cast(),
+                true,
+            )
+        };
+    }
+}
+
+impl Cpuid for Cpu<'_> {
+    fn query(&self, leaf: u32, subleaf: u32) -> Leaf {
+        let mut values = Leaf::default();
+        self.run(|_| values = ThisCpu.query(leaf, subleaf));
+        values
+    }
+}
+
+/// Passes `work` one online CPU for each kind of core, and holds hotplug off meanwhile.
+pub fn with_core_types<R>(work: impl FnOnce(&[Cpu<'_>]) -> Result<R>) -> Result<R> {
+    // SAFETY: We may sleep, and the guard balances this.
+    unsafe { bindings::cpus_read_lock() };
+    // SAFETY: We hold the lock.
+    let _unlock = ScopeGuard::new(|| unsafe { bindings::cpus_read_unlock() });
+    let (mut cpus, mut types) = (KVec::new(), KVec::new());
+    // SAFETY: The number is below `nr_cpu_ids`.
+    for number in (0..nr_cpu_ids()).filter(|&number| unsafe { bindings::rpmu_cpu_online(number) }) {
+        let cpu = Cpu(number, PhantomData);
+        let core_type = cpu.core_type();
+        if !types.contains(&core_type) {
+            types.push(core_type, GFP_KERNEL)?;
+            cpus.push(cpu, GFP_KERNEL)?;
+        }
+    }
+    work(&cpus)
 }

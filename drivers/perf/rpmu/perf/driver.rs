@@ -2,7 +2,7 @@
 
 //! What a driver implements.
 
-use crate::{Accepted, Active, Local, Nmi, Request, Sched};
+use crate::{Accepted, Active, IrqsOff, Local, Request, Sampler, Sched};
 use kernel::prelude::*;
 
 /// A PMU with up to 32 counters on each CPU.
@@ -67,9 +67,20 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// The changes are complete.
     fn resume(&self, _cx: Sched<'_, Self>) {}
 
-    /// Another task is about to run, under an event with [`Accepted::sees_task_switches`]. The
-    /// PMU is paused. Related tasks exchange their events without being added or removed.
-    fn task_switched(&self, _cx: Sched<'_, Self>) {}
+    /// The current task is about to leave this CPU, under an event with
+    /// [`Accepted::sees_task_switches`]. The PMU is paused. Related tasks exchange their events
+    /// without those being added or removed.
+    ///
+    /// `memory` is the task's [`TaskMemory`](crate::TaskMemory), and is empty if it has none.
+    fn task_leaving(&self, _cx: Sched<'_, Self>, _memory: &mut [u64]) {}
+
+    /// Like [`Pmu::task_leaving`], for the task that is about to run.
+    fn task_entering(&self, _cx: Sched<'_, Self>, _memory: &mut [u64]) {}
+
+    /// Whether this CPU has the PMU, if that is [`Description::hybrid`](crate::Description).
+    fn is_on_this_cpu(&self, _irqs: IrqsOff<'_>) -> bool {
+        true
+    }
 
     /// The PMU is being registered, or this CPU is back from hotplug or sleep with its registers
     /// reset. Any events on it are stopped, and are started again afterwards.
@@ -92,5 +103,5 @@ pub trait NmiSource: Pmu {
     ///
     /// It runs on every NMI while the CPU has an event. The wrapper claims any NMI that a halted
     /// counter had already raised.
-    fn interrupt(&self, cx: Nmi<'_, Self>, scratch: &mut Self::Scratch) -> u32;
+    fn interrupt(&self, cx: Sampler<'_, Self>, scratch: &mut Self::Scratch) -> u32;
 }

@@ -128,7 +128,7 @@ impl<'a, P: Pmu> Event<'a, P> {
 
     /// The members of its group that are on this PMU, itself included, in the group's order.
     #[inline]
-    pub fn group(self) -> impl Iterator<Item = Self> {
+    pub fn group(self) -> impl Iterator<Item = Self> + Clone {
         // SAFETY: The type's invariant.
         unsafe { Self::members((*self.as_raw()).group_leader, (*self.as_raw()).pmu) }
     }
@@ -235,6 +235,13 @@ impl<'a, P: Pmu> Active<'a, P> {
     #[inline]
     pub fn is_running(self) -> bool {
         self.event.private().run.is_running()
+    }
+
+    /// The events from one sample to the next. The core changes it only to restart the event, or
+    /// to tune its frequency.
+    #[inline]
+    pub fn period(self) -> u64 {
+        self.event.period().length
     }
 
     /// What its counter was last programmed with.

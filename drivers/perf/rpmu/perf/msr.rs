@@ -5,11 +5,7 @@
 use crate::{allocator::Reservation, bindings, IrqsOff};
 use core::marker::PhantomData;
 use hw::msr::{Access, Flag, Msr, Pmc, Set};
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use kernel::prelude::*;
 
 /// Ownership of the registers in `S`, on every CPU, until this is dropped.
 pub struct Claim<S> {
@@ -31,63 +27,6 @@ impl<S: Set> Claim<S> {
     #[inline]
     pub fn on<'a>(&'a self, irqs: IrqsOff<'a>) -> Registers<'a, S> {
         Registers(irqs, PhantomData)
-    }
-}
-
-/// A claim that is made for the first [`Lease`] and given up after the last.
-pub struct SharedClaim<S> {
-    owner: &'static CStr,
-    holders: Arc<Mutex<Holders<S>>>,
-}
-
-/// The claim exists exactly while the count is not zero.
-struct Holders<S> {
-    count: usize,
-    claim: Option<Claim<S>>,
-}
-
-impl<S: Set> SharedClaim<S> {
-    /// Claims nothing yet.
-    pub fn new(owner: &'static CStr) -> Result<Self> {
-        let holders = Arc::pin_init(
-            new_mutex!(Holders {
-                count: 0,
-                claim: None
-            }),
-            GFP_KERNEL,
-        )?;
-        Ok(Self { owner, holders })
-    }
-
-    /// Takes a share, typically for an event. May sleep.
-    pub fn lease(&self) -> Result<Lease<S>> {
-        let mut holders = self.holders.lock();
-        if holders.count == 0 {
-            holders.claim = Some(Claim::new(self.owner)?);
-        }
-        holders.count = holders.count.checked_add(1).ok_or(EOVERFLOW)?;
-        Ok(Lease(self.holders.clone()))
-    }
-}
-
-/// A share in a [`SharedClaim`]. Dropping it may sleep.
-pub struct Lease<S: Set>(Arc<Mutex<Holders<S>>>);
-
-impl<S: Set> Lease<S> {
-    /// This CPU's registers.
-    #[inline]
-    pub fn on<'a>(&'a self, irqs: IrqsOff<'a>) -> Registers<'a, S> {
-        Registers(irqs, PhantomData)
-    }
-}
-
-impl<S: Set> Drop for Lease<S> {
-    fn drop(&mut self) {
-        let mut holders = self.0.lock();
-        holders.count = holders.count.saturating_sub(1);
-        if holders.count == 0 {
-            holders.claim = None;
-        }
     }
 }
 

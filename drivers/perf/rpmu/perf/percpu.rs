@@ -20,26 +20,31 @@ unsafe impl<T: Send> Send for PerCpu<T> {}
 unsafe impl<T: Sync> Sync for PerCpu<T> {}
 
 impl<T> PerCpu<T> {
-    pub(crate) fn new(mut value: impl FnMut() -> T) -> Result<Self> {
+    pub(crate) fn new(mut value: impl FnMut(u32) -> T) -> Result<Self> {
         // SAFETY: No preconditions.
         let base = unsafe { bindings::rpmu_alloc_percpu(size_of::<T>(), align_of::<T>()) };
         let this = Self {
             base: NonNull::new(base).ok_or(ENOMEM)?,
             values: PhantomData,
         };
-        for place in this.places() {
+        for (cpu, place) in this.places() {
             // SAFETY: The place is allocated, aligned and not yet shared.
             // INVARIANT: Nothing fails before every place is written.
-            unsafe { place.write(value()) };
+            unsafe { place.write(value(cpu)) };
         }
         Ok(this)
     }
 
-    fn places(&self) -> impl Iterator<Item = *mut T> + '_ {
+    fn places(&self) -> impl Iterator<Item = (u32, *mut T)> + '_ {
         // SAFETY: The number is below `nr_cpu_ids`.
         let possible = (0..nr_cpu_ids()).filter(|&cpu| unsafe { bindings::rpmu_cpu_possible(cpu) });
         // SAFETY: `base` is a per-CPU allocation, and `cpu` is possible.
-        possible.map(|cpu| unsafe { bindings::rpmu_per_cpu_ptr(self.base.as_ptr(), cpu) }.cast())
+        possible.map(|cpu| unsafe {
+            (
+                cpu,
+                bindings::rpmu_per_cpu_ptr(self.base.as_ptr(), cpu).cast(),
+            )
+        })
     }
 
     #[inline]
@@ -51,7 +56,7 @@ impl<T> PerCpu<T> {
 
 impl<T> Drop for PerCpu<T> {
     fn drop(&mut self) {
-        for place in self.places() {
+        for (_, place) in self.places() {
             // SAFETY: By the type's invariant there is a value, and nothing borrows it.
             unsafe { place.drop_in_place() };
         }

@@ -13,9 +13,9 @@
 //! | Token | Context | Can be interrupted by | Gives |
 //! |---|---|---|---|
 //! | [`Request`] | a task, on any CPU; may sleep | everything | the attributes, the leader |
-//! | [`Sched`] | this CPU, interrupts off, never in an NMI | [`Nmi`], [`Local`] | `&mut Plan` |
-//! | [`Local`] | this CPU, interrupts off, perhaps in an NMI | [`Nmi`], [`Local`] | `&Shared` |
-//! | [`Nmi`] | this CPU's NMI handler | nothing | `&mut Scratch`, samples |
+//! | [`Sched`] | this CPU, interrupts off, never in an NMI | [`Sampler`], [`Local`] | `&mut Plan` |
+//! | [`Local`] | this CPU, interrupts off, perhaps in an NMI | [`Sampler`], [`Local`] | `&Shared` |
+//! | [`Sampler`] | this CPU's NMI handler | nothing | `&mut Scratch`, samples |
 //!
 //! Emitting a sample can call the [`Local`] hooks before it returns: the core stops a throttled
 //! group, restarts an event whose period it has tuned, and reads siblings.
@@ -49,13 +49,19 @@ pub mod allocator;
 pub mod apic;
 mod bindings;
 mod callbacks;
+mod clock;
 mod context;
 pub mod cpu;
 mod driver;
 mod event;
+pub mod guests;
 mod hotplug;
+mod lease;
+mod members;
 pub mod msr;
 pub mod nmi;
+mod overflow;
+pub mod pebs;
 mod percpu;
 mod registration;
 mod request;
@@ -63,13 +69,24 @@ mod sample;
 mod schedule;
 pub mod sysfs;
 pub mod takeover;
+mod task_memory;
 mod unexported;
 
-pub use context::{with_irqs_off, IrqsOff, Local, Nmi, Sched};
+pub use clock::Clock;
+pub use context::{with_irqs_off, IrqsOff, Local, Sampler, Sched};
 pub use driver::{NmiSource, Pmu};
 pub use event::{Active, Event};
+pub use lease::{Lease, OnDemand};
+pub use overflow::{Due, Overflow};
 pub use registration::{Description, Registration, TypeNumber};
 pub use request::{errno, Accepted, Leader, Request};
-pub use sample::{Due, Overflow, Sample};
+pub use sample::Sample;
+pub use task_memory::TaskMemory;
 
 const __LOG_PREFIX: &[u8] = b"rpmu\0";
+
+/// Anyone who can open an event can have it refused, so the log is rationed.
+fn may_log() -> bool {
+    // SAFETY: No preconditions.
+    unsafe { bindings::rpmu_printk_ratelimit() }
+}

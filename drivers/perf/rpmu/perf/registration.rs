@@ -5,11 +5,12 @@
 use crate::{
     bindings, callbacks,
     hotplug::{Hooks, Watcher},
+    members::Members,
     nmi::{Attachment, Dispatcher, Source},
     percpu::PerCpu,
     schedule::{now, CpuState, Scheduler},
     sysfs::{Files, Groups},
-    unexported, IrqsOff, Local, Nmi, NmiSource, Pmu,
+    unexported, IrqsOff, Local, NmiSource, Pmu, Sampler, TaskMemory,
 };
 use core::cell::UnsafeCell;
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
@@ -35,6 +36,25 @@ pub struct Description {
     pub module: &'static ThisModule,
     /// The contents of its directory.
     pub files: Files,
+    /// Whether it is the core PMU of only some CPUs; see [`Pmu::is_on_this_cpu`]. It then has a
+    /// `cpus` file, and gets perf's generic events under any type number.
+    pub hybrid: bool,
+    /// What its events can keep for each task.
+    pub task_memory: Option<Arc<TaskMemory>>,
+}
+
+impl Description {
+    /// A PMU of every CPU, under any type number.
+    pub fn new(name: &'static CStr, module: &'static ThisModule, files: Files) -> Self {
+        Self {
+            name,
+            type_number: TypeNumber::ANY,
+            module,
+            files,
+            hybrid: false,
+            task_memory: None,
+        }
+    }
 }
 
 /// A PMU, from just before it is registered until nothing can reach it.
@@ -42,29 +62,44 @@ pub(crate) struct Core<P: Pmu> {
     pub(crate) pmu: Opaque<bindings::pmu>,
     pub(crate) driver: P,
     pub(crate) cpus: PerCpu<CpuState<P>>,
+    pub(crate) members: Members,
+    pub(crate) task_memory: Option<Arc<TaskMemory>>,
     _groups: Groups,
 }
 
-// SAFETY: The perf core synchronises its use of `pmu`, and the other fields are `Send` and `Sync`.
+// SAFETY: The perf core synchronises its use of `pmu`, `members` changes atomically, and the other
+// fields are `Send` and `Sync`.
 unsafe impl<P: Pmu> Send for Core<P> {}
 // SAFETY: As above.
 unsafe impl<P: Pmu> Sync for Core<P> {}
 
 impl<P: Pmu> Core<P> {
-    fn new(module: &ThisModule, files: Files, driver: P) -> Result<Arc<Self>> {
+    fn new(description: Description, driver: P) -> Result<Arc<Self>> {
+        let Description {
+            module,
+            files,
+            hybrid,
+            task_memory,
+            ..
+        } = description;
         unexported::link()?;
-        let groups = Groups::new(files)?;
+        let groups = Groups::new(files, hybrid.then_some(callbacks::show_cpus::<P>))?;
         let pmu = bindings::pmu {
             module: module.as_ptr(),
             attr_groups: groups.as_ptr(),
-            ..callbacks::table::<P>()
+            task_ctx_cache: task_memory
+                .as_ref()
+                .map_or(core::ptr::null_mut(), |memory| memory.cache.as_ptr()),
+            ..callbacks::table::<P>(hybrid)
         };
-        let cpus = PerCpu::new(CpuState::new)?;
+        let cpus = PerCpu::new(|_| CpuState::new())?;
         Ok(Arc::new(
             Self {
                 pmu: Opaque::new(pmu),
                 driver,
                 cpus,
+                members: Members::new()?,
+                task_memory,
                 _groups: groups,
             },
             GFP_KERNEL,
@@ -83,13 +118,19 @@ impl<P: Pmu> Core<P> {
 
 impl<P: Pmu> Hooks for Core<P> {
     unsafe fn online(&self, irqs: IrqsOff<'_>) -> Result {
+        if !self.driver.is_on_this_cpu(irqs) {
+            return Ok(());
+        }
+        self.members.replace(irqs, true);
         // SAFETY: The trait promises that we are in no NMI and no other callback.
         unsafe { Scheduler::new(Local::new(self, irqs)) }.online()
     }
 
     unsafe fn offline(&self, irqs: IrqsOff<'_>) {
-        // SAFETY: As above.
-        unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
+        if self.members.replace(irqs, false) {
+            // SAFETY: As above.
+            unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
+        }
     }
 }
 
@@ -114,7 +155,10 @@ impl<P: NmiSource> Source for Interrupts<P> {
         unsafe {
             let began = now();
             let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
-            let served = self.core.driver.interrupt(Nmi::new(local, regs), scratch);
+            let served = self
+                .core
+                .driver
+                .interrupt(Sampler::new(local, regs), scratch);
             if served != 0 {
                 local.state.served((*regs).ip, began);
                 bindings::rpmu_inc_perf_irq_stat();
@@ -151,14 +195,9 @@ impl<P: NmiSource> Registration<P> {
         driver: P,
         dispatcher: &Arc<Dispatcher>,
     ) -> Result<Self> {
-        let Description {
-            name,
-            type_number,
-            module,
-            files,
-        } = description;
-        let core = Core::new(module, files, driver)?;
-        let scratch = PerCpu::new(|| Scratch(UnsafeCell::default()))?;
+        let (name, type_number) = (description.name, description.type_number);
+        let core = Core::new(description, driver)?;
+        let scratch = PerCpu::new(|_| Scratch(UnsafeCell::default()))?;
         let interrupts = Arc::new(
             Interrupts {
                 core: core.clone(),

@@ -5,11 +5,12 @@
 use crate::{
     bindings,
     event::{Origin, Private},
+    registration::Core,
     Event, Pmu,
 };
 use core::{cell::Cell, sync::atomic::AtomicU32};
 use hw::{
-    abi::{Attr, Exclude, Kind, Rate, Refusal},
+    abi::{sample, Attr, Exclude, Kind, Rate, Refusal},
     period::{Limits, Period},
     placement::{Placement, Slots},
     run::Run,
@@ -23,6 +24,7 @@ pub fn errno(refusal: Refusal) -> Error {
         Refusal::Unsupported => EOPNOTSUPP,
         Refusal::NoSuchEvent => ENOENT,
         Refusal::NoRegister => ENXIO,
+        Refusal::NoData => ENODATA,
     }
 }
 
@@ -42,10 +44,16 @@ pub struct Request<'a, P> {
     pub attr: Attr,
     /// Its leader.
     pub leader: Leader<'a, P>,
+    first_member: Option<Event<'a, P>>,
     may_see_kernel: Cell<Option<bool>>,
 }
 
-impl<P> Request<'_, P> {
+impl<'a, P: Pmu> Request<'a, P> {
+    /// The members that its group already has on this PMU.
+    pub fn members(&self) -> impl Iterator<Item = Event<'a, P>> + Clone {
+        self.first_member.into_iter().flat_map(Event::group)
+    }
+
     /// Whether whoever opened the event may learn kernel and physical addresses.
     pub fn may_see_kernel(&self) -> bool {
         let answer = self
@@ -68,25 +76,51 @@ pub struct Accepted<T> {
     pub limits: Limits,
     /// The first period, if not the one asked for. It makes a counting event sample.
     pub period: Option<u64>,
-    /// Whether [`Pmu::task_switched`] must run while the event has a counter.
+    /// Whether [`Pmu::task_leaving`] and [`Pmu::task_entering`] must run while the event has a
+    /// counter.
     pub sees_task_switches: bool,
+    /// Whether the tasks that it sees need the PMU's [`TaskMemory`](crate::TaskMemory).
+    pub needs_task_memory: bool,
+}
+
+impl<T> Accepted<T> {
+    /// With the period that was asked for, and nothing special.
+    pub fn new(data: T, slots: Slots, limits: Limits) -> Self {
+        Self {
+            data,
+            slots,
+            limits,
+            period: None,
+            sees_task_switches: false,
+            needs_task_memory: false,
+        }
+    }
 }
 
 /// Returns `None` if the event is for another PMU: the core also offers us those.
-fn describe(attr: &bindings::perf_event_attr, pmu_type: u32) -> Option<Attr> {
+fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Option<Attr> {
+    let is_core = hybrid || pmu_type == bindings::PERF_TYPE_RAW;
     let kind = match attr.type_ {
         wanted if wanted == pmu_type => Kind::Raw,
-        bindings::PERF_TYPE_HARDWARE if pmu_type == bindings::PERF_TYPE_RAW => Kind::Hardware,
-        bindings::PERF_TYPE_HW_CACHE if pmu_type == bindings::PERF_TYPE_RAW => Kind::Cache,
+        bindings::PERF_TYPE_HARDWARE if is_core => Kind::Hardware,
+        bindings::PERF_TYPE_HW_CACHE if is_core => Kind::Cache,
         _ => return None,
     };
-    // SAFETY: Every view of these unions is a `u64`.
-    let (rate, config1, config2) = unsafe {
+    // SAFETY: Every view of these unions is a plain number.
+    let (rate, wakeup, config1, config2) = unsafe {
         (
             attr.__bindgen_anon_1.sample_period,
+            attr.__bindgen_anon_2.wakeup_events,
             attr.__bindgen_anon_3.config1,
             attr.__bindgen_anon_4.config2,
         )
+    };
+    let if_wanted = |field, value| {
+        if attr.sample_type & field != 0 {
+            value
+        } else {
+            0
+        }
     };
     Some(Attr {
         kind,
@@ -109,6 +143,11 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32) -> Option<Attr> {
             host: attr.exclude_host() != 0,
             guest: attr.exclude_guest() != 0,
         },
+        registers: if_wanted(sample::REGS_USER, attr.sample_regs_user)
+            | if_wanted(sample::REGS_INTR, attr.sample_regs_intr),
+        urgent: wakeup != 0 && attr.watermark() == 0
+            || attr.sigtrap() != 0
+            || if_wanted(sample::TIME, attr.use_clockid()) != 0,
     })
 }
 
@@ -131,18 +170,23 @@ fn fits<'a, P: Pmu>(
 ///
 /// # Safety
 ///
-/// The caller is `event_init` for `raw`, whose PMU is `driver`'s.
-pub(crate) unsafe fn open<P: Pmu>(driver: &P, raw: *mut bindings::perf_event) -> Result {
+/// The caller is `event_init` for `raw`, whose PMU is `core`'s.
+pub(crate) unsafe fn open<P: Pmu>(core: &Core<P>, raw: *mut bindings::perf_event) -> Result {
     // SAFETY: Nothing else can reach the event yet.
     let (attr, pmu, leader, parent) =
         unsafe { ((*raw).attr, (*raw).pmu, (*raw).group_leader, (*raw).parent) };
-    // SAFETY: The PMU is registered, so its number is fixed.
-    let mut attr = describe(&attr, unsafe { (*pmu).type_ } as u32).ok_or(ENOENT)?;
+    // SAFETY: As above. The PMU is registered, so its fields are fixed.
+    let (cpu, pmu_type, hybrid) = unsafe { ((*raw).cpu, (*pmu).type_, (*pmu).filter.is_some()) };
+    let mut attr = describe(&attr, pmu_type as u32, hybrid)
+        .filter(|_| !hybrid || cpu < 0 || core.members.contains(cpu))
+        .ok_or(ENOENT)?;
     // SAFETY: The core holds the lock of the leader's context, and keeps a parent alive.
-    let (members, ours_leads, inherited) = unsafe {
+    let (first_member, ours_leads, inherited) = unsafe {
         let inherits = !parent.is_null() && (*parent).pmu == pmu;
         (
-            (leader != raw).then(|| Event::<P>::members(leader, pmu)),
+            (leader != raw)
+                .then(|| Event::<P>::members(leader, pmu).next())
+                .flatten(),
             (leader != raw && (*leader).pmu == pmu).then(|| Event::new(leader)),
             inherits.then(|| Event::<P>::new(parent).private().origin),
         )
@@ -162,10 +206,11 @@ pub(crate) unsafe fn open<P: Pmu>(driver: &P, raw: *mut bindings::perf_event) ->
             None if leader == raw => Leader::Itself,
             None => Leader::Foreign,
         },
+        first_member,
         may_see_kernel: Cell::new(inherited.and_then(|origin| origin.may_see_kernel)),
     };
-    let accepted = driver.init(&request)?;
-    if !fits(driver, &accepted, members.into_iter().flatten()) {
+    let accepted = core.driver.init(&request)?;
+    if !fits(&core.driver, &accepted, request.members()) {
         return Err(EINVAL);
     }
 
@@ -205,6 +250,9 @@ pub(crate) unsafe fn open<P: Pmu>(driver: &P, raw: *mut bindings::perf_event) ->
         }
         if accepted.sees_task_switches {
             (*raw).attach_state |= bindings::PERF_ATTACH_SCHED_CB;
+        }
+        if accepted.needs_task_memory {
+            (*raw).attach_state |= bindings::PERF_ATTACH_TASK_DATA;
         }
         Event::<P>::new(raw).set_period(Period {
             length,

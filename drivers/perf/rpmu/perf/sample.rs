@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Overflows, and the samples that they lead to.
+//! What the hardware knows about a sample, and the form in which the core takes it.
 
-use crate::{bindings, schedule::Counter, Pmu};
+use crate::bindings;
 use core::{mem::MaybeUninit, ptr};
 use hw::{
     abi::{
         branch::{Stack, DEPTH},
-        memory, sample,
+        memory, sample, Registers,
     },
     cpu::is_kernel_address,
 };
@@ -16,17 +16,19 @@ use hw::{
 const MAX_RAW_WORDS: usize = 1024;
 
 /// The fields that describe the interrupted context, whatever address the hardware reports.
-const FROM_REGISTERS: u32 = bindings::PERF_SAMPLE_CALLCHAIN
-    | bindings::PERF_SAMPLE_REGS_USER
-    | bindings::PERF_SAMPLE_STACK_USER
-    | bindings::PERF_SAMPLE_REGS_INTR;
+const FROM_REGISTERS: u64 =
+    CALL_CHAIN | sample::REGS_USER | sample::REGS_INTR | bindings::PERF_SAMPLE_STACK_USER as u64;
+const CALL_CHAIN: u64 = bindings::PERF_SAMPLE_CALLCHAIN as u64;
 
 /// What the hardware knows about a sample. The core adds the rest, and drops what the event did
 /// not ask for.
 #[derive(Default)]
 #[must_use]
 pub struct Sample<'a> {
-    ip: Option<u64>,
+    /// With whether it is exact.
+    ip: Option<(u64, bool)>,
+    registers: Option<&'a Registers>,
+    time: Option<u64>,
     raw: Option<&'a [u32]>,
     memory: Option<memory::Access>,
     branches: Option<(&'a mut Stack, bool)>,
@@ -42,7 +44,27 @@ impl<'a> Sample<'a> {
     /// Attributes it to exactly this instruction instead.
     #[inline]
     pub fn exact_ip(self, ip: Option<u64>) -> Self {
-        Self { ip, ..self }
+        Self {
+            ip: ip.map(|ip| (ip, true)),
+            ..self
+        }
+    }
+
+    /// Attributes it to an instruction that is `exact`ly the cause of the event or else near it,
+    /// with the `registers` of that moment if they are known.
+    #[inline]
+    pub fn at(self, ip: u64, exact: bool, registers: Option<&'a Registers>) -> Self {
+        Self {
+            ip: Some((ip, exact)),
+            registers,
+            ..self
+        }
+    }
+
+    /// Dates it, by a [`Clock`](crate::Clock). An event with a clock of its own ignores this.
+    #[inline]
+    pub fn time(self, time: Option<u64>) -> Self {
+        Self { time, ..self }
     }
 
     /// Adds a payload in the driver's own format. One of more than 4 KiB is left out.
@@ -71,105 +93,39 @@ impl<'a> Sample<'a> {
             ..self
         }
     }
-}
 
-/// A counter that has interrupted, and waits to be programmed again.
-///
-/// # Invariants
-///
-/// `regs` are the interrupted registers, and valid for `'a`.
-#[must_use = "the event counts no more until the overflow is finished"]
-pub struct Overflow<'a, P: Pmu> {
-    counter: Counter<'a, P>,
-    regs: *mut bindings::pt_regs,
-    ended: Option<u64>,
-}
-
-impl<'a, P: Pmu> Overflow<'a, P> {
+    /// Puts the sample into the core's form, and passes that to `deliver`.
+    ///
     /// # Safety
     ///
-    /// The caller upholds the type's invariant.
+    /// `event` is active on this CPU, whose interrupts are off. `interrupted` is null, or the
+    /// interrupted registers.
     #[inline]
-    pub(crate) unsafe fn new(
-        counter: Counter<'a, P>,
-        regs: *mut bindings::pt_regs,
-        events: u64,
-    ) -> Self {
-        let ended = counter.run().overflow(&counter, events);
-        let ended = ended.filter(|_| counter.active.event().private().sampling);
-        Self {
-            counter,
-            regs,
-            ended,
-        }
-    }
-
-    /// The sample that is due, once, unless this was only a piece of the period.
-    #[inline]
-    pub fn due(&mut self) -> Option<Due<'_, P>> {
-        let period = self.ended.take()?;
-        Some(Due {
-            overflow: self,
-            period,
-        })
-    }
-
-    /// Returns the piece that the driver must now program, leaving the counter running. With
-    /// `None` the core has stopped or restarted the event, and the counter must be left alone.
-    #[inline]
-    #[must_use]
-    pub fn finish(self) -> Option<u64> {
-        self.counter.active.event().update_user_page();
-        self.counter.run().finish(&self.counter)
-    }
-}
-
-/// The end of a sampling period.
-#[must_use = "emit or discard it, or the core cannot throttle the event"]
-pub struct Due<'a, P: Pmu> {
-    overflow: &'a Overflow<'a, P>,
-    period: u64,
-}
-
-impl<P: Pmu> Due<'_, P> {
-    /// The core stops a throttled event itself, but may then restart it to tune its period.
-    #[inline]
-    fn obey(self, must_stop: i32) {
-        if must_stop != 0 {
-            self.overflow.counter.stop();
-        }
-    }
-
-    /// Drops the sample. It still counts towards throttling and the tuning of the frequency.
-    #[inline]
-    pub fn discard(self) {
-        let event = self.overflow.counter.active.event().as_raw();
-        // SAFETY: The event is active on this CPU, whose interrupts are off.
-        self.obey(unsafe { bindings::rpmu_perf_event_account_interrupt(event) });
-    }
-
-    /// Hands the sample to the core, which may call the driver's [`Local`](crate::Local) hooks.
-    #[inline]
-    pub fn emit(self, sample: Sample<'_>) {
-        let event = self.overflow.counter.active.event().as_raw();
-        let mut regs = self.overflow.regs;
+    pub(crate) unsafe fn with_data<R>(
+        self,
+        event: *mut bindings::perf_event,
+        period: u64,
+        interrupted: *mut bindings::pt_regs,
+        deliver: impl FnOnce(*mut bindings::perf_sample_data, *mut bindings::pt_regs) -> R,
+    ) -> R {
         let mut data = MaybeUninit::<bindings::perf_sample_data>::uninit();
         let data = data.as_mut_ptr();
-        let (mut raw, mut exact_regs);
+        let (mut raw, mut own_regs);
+        let mut regs = interrupted;
 
-        // SAFETY: The event is active on this CPU, whose interrupts are off, and its sample type
-        // never changes. The core reads a field of `data` only if its flag is set, and each is
-        // written with its flag. All that `data` points to outlives the last call.
-        let must_stop = unsafe {
+        // SAFETY: The caller's promise; an event's sample type never changes. The core reads a
+        // field of `data` only if its flag is set, and each is written with its flag. All that
+        // `data` points to outlives the last call.
+        unsafe {
             let wanted = (*event).attr.sample_type;
-            bindings::rpmu_perf_sample_data_init(data, self.period);
-            if let Some(words) = sample.raw.filter(|_| wanted & sample::RAW != 0) {
+            bindings::rpmu_perf_sample_data_init(data, period);
+            if let Some(words) = self.raw.filter(|_| wanted & sample::RAW != 0) {
                 raw = bindings::perf_raw_record::default();
                 raw.frag.data = words.as_ptr().cast_mut().cast();
                 raw.frag.size = size_of_val(words) as u32;
                 bindings::rpmu_perf_sample_save_raw_data(data, event, &mut raw);
             }
-            if let Some((stack, with_counts)) = sample.branches {
+            if let Some((stack, with_counts)) = self.branches {
                 stack.len = stack.len.min(DEPTH as u64);
                 let stack = ptr::from_mut(stack);
                 let counts = if with_counts {
@@ -179,29 +135,83 @@ impl<P: Pmu> Due<'_, P> {
                 };
                 bindings::rpmu_perf_sample_save_brstack(data, event, stack.cast(), counts);
             }
-            if let Some(access) = sample.memory {
+            if let Some(access) = self.memory {
                 save_memory(data, wanted, &access);
             }
-            if let Some(ip) = sample.ip {
-                if wanted & u64::from(FROM_REGISTERS) != 0 {
-                    // Unwinding needs an address that matches the stack, so do that part now.
-                    (*data).ip = ip;
-                    (*data).sample_flags |= u64::from(bindings::PERF_SAMPLE_IP);
-                    bindings::rpmu_perf_prepare_sample(data, event, regs);
-                }
-                exact_regs = *regs;
-                point_at(&mut exact_regs, ip);
-                regs = &mut exact_regs;
+            if let Some(time) = self.time.filter(|_| (*event).attr.use_clockid() == 0) {
+                (*data).time = time;
+                (*data).sample_flags |= sample::TIME;
             }
-            bindings::rpmu_perf_event_overflow(event, data, regs)
+            if self.ip.is_some() || interrupted.is_null() {
+                own_regs = interrupted.as_ref().copied().unwrap_or_default();
+                regs = &mut own_regs;
+                if let Some((ip, exact)) = self.ip {
+                    if wanted & FROM_REGISTERS != 0 && !interrupted.is_null() {
+                        (*data).ip = ip;
+                        (*data).sample_flags |= sample::IP;
+                        describe_context(data, event, interrupted, self.registers.is_none());
+                    }
+                    point_at(&mut *regs, ip, exact, self.registers);
+                }
+            }
+            deliver(data, regs)
+        }
+    }
+}
+
+/// Unwinding needs registers that match the stack, so this has the core do it early. With
+/// `registers`, the sample also shows those of the interrupted context.
+///
+/// # Safety
+///
+/// As for `perf_prepare_sample`.
+unsafe fn describe_context(
+    data: *mut bindings::perf_sample_data,
+    event: *mut bindings::perf_event,
+    interrupted: *mut bindings::pt_regs,
+    registers: bool,
+) {
+    // SAFETY: The caller's promise. The core passes over the fields that are flagged as done.
+    unsafe {
+        let postponed = if registers {
+            0
+        } else {
+            !(*data).sample_flags & !CALL_CHAIN
         };
-        self.obey(must_stop);
+        (*data).sample_flags |= postponed;
+        bindings::rpmu_perf_prepare_sample(data, event, interrupted);
+        (*data).sample_flags &= !postponed;
     }
 }
 
 /// The core takes a record's privilege level and its "exact" flag from the registers.
 #[inline]
-fn point_at(regs: &mut bindings::pt_regs, ip: u64) {
+fn point_at(regs: &mut bindings::pt_regs, ip: u64, exact: bool, registers: Option<&Registers>) {
+    const EXACT: usize = bindings::PERF_EFLAGS_EXACT as usize;
+
+    if let Some(registers) = registers {
+        let r = &mut *regs;
+        [
+            r.flags,
+            _,
+            r.ax,
+            r.cx,
+            r.dx,
+            r.bx,
+            r.sp,
+            r.bp,
+            r.si,
+            r.di,
+            r.r8,
+            r.r9,
+            r.r10,
+            r.r11,
+            r.r12,
+            r.r13,
+            r.r14,
+            r.r15,
+        ] = registers.map(|value| value as usize);
+    }
     let segment = if is_kernel_address(ip) {
         bindings::__KERNEL_CS
     } else {
@@ -209,7 +219,7 @@ fn point_at(regs: &mut bindings::pt_regs, ip: u64) {
     };
     regs.ip = ip as usize;
     regs.__bindgen_anon_1.cs = segment as u16;
-    regs.flags |= bindings::PERF_EFLAGS_EXACT as usize;
+    regs.flags = regs.flags & !EXACT | if exact { EXACT } else { 0 };
 }
 
 /// # Safety
@@ -218,12 +228,13 @@ fn point_at(regs: &mut bindings::pt_regs, ip: u64) {
 #[inline]
 unsafe fn save_memory(data: *mut bindings::perf_sample_data, wanted: u64, access: &memory::Access) {
     let weight = access.latency.map(|latency| {
-        let instruction = if wanted & sample::WEIGHT_STRUCT != 0 {
-            latency.instruction
-        } else {
-            0
-        };
-        u64::from(latency.access) | u64::from(instruction) << 32
+        let parts = (u64::from(latency.instruction) << 32) | (u64::from(latency.retire) << 48);
+        u64::from(latency.access)
+            | if wanted & sample::WEIGHT_STRUCT != 0 {
+                parts
+            } else {
+                0
+            }
     });
     // SAFETY: The caller's promise. Each of these fields is one `u64`.
     unsafe {

@@ -174,6 +174,10 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
         self.active.event().add_to_count(events);
     }
 
+    fn expect_late_nmi(&self) {
+        self.local.state.allow_late_nmi(now());
+    }
+
     fn load(&self, piece: u64) {
         self.local.core.driver.load(self.local, self.active, piece);
     }
@@ -186,8 +190,6 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     }
 
     fn halt(&self, piece: u64) -> u64 {
-        // First, for the NMI can follow the halting write at once.
-        self.local.state.allow_late_nmi(now());
         self.local.core.driver.halt(self.local, self.active, piece)
     }
 

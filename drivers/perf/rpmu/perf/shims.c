@@ -75,6 +75,67 @@ bool rpmu_cpu_possible(unsigned int cpu)
 	return cpu_possible(cpu);
 }
 
+bool rpmu_cpu_online(unsigned int cpu)
+{
+	return cpu_online(cpu);
+}
+
+bool rpmu_cpumask_test_cpu(int cpu, const struct cpumask *mask)
+{
+	return cpumask_test_cpu(cpu, mask);
+}
+
+bool rpmu_cpumask_replace_this_cpu(struct cpumask *mask, bool set)
+{
+	return set ? cpumask_test_and_set_cpu(smp_processor_id(), mask) :
+		     cpumask_test_and_clear_cpu(smp_processor_id(), mask);
+}
+
+ssize_t rpmu_sysfs_emit_cpus(char *page, const struct cpumask *mask)
+{
+	return sysfs_emit(page, "%*pbl\n", cpumask_pr_args(mask));
+}
+
+bool rpmu_has_pti(void)
+{
+	return boot_cpu_has(X86_FEATURE_PTI);
+}
+
+void *rpmu_kzalloc_near(size_t size, unsigned int cpu)
+{
+	return kzalloc_node(size, GFP_KERNEL | __GFP_NOWARN, cpu_to_node(cpu));
+}
+
+u64 rpmu_virt_to_phys(const void *address)
+{
+	return __pa(address);
+}
+
+struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size)
+{
+	return kmem_cache_create(name, size, 0, 0, NULL);
+}
+
+struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task)
+{
+	return rcu_dereference_sched(task->perf_ctx_data);
+}
+
+const char *rpmu_module_name(struct module *module)
+{
+	return module_name(module);
+}
+
+struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name)
+{
+	return kset_find_obj(beside->mkobj.kobj.kset, name);
+}
+
+int rpmu_notifier_from_errno(int error)
+{
+	return notifier_from_errno(error);
+}
+
 int rpmu_cpuhp_setup_state_multi(const char *name, rpmu_cpuhp_fn up, rpmu_cpuhp_fn down)
 {
 	return cpuhp_setup_state_multi(CPUHP_AP_ONLINE_DYN, name, up, down);

@@ -12,13 +12,20 @@ struct File {
     text: CString,
 }
 
+type Show = unsafe extern "C" fn(
+    *mut bindings::device,
+    *mut bindings::device_attribute,
+    *mut c_char,
+) -> isize;
+
 /// The files of a PMU, each with one line of fixed text. Add those that the hardware warrants.
 #[derive(Default)]
 pub struct Files {
-    directories: [KVec<File>; 3],
+    directories: [KVec<File>; 4],
 }
 
-const DIRECTORIES: [&CStr; 3] = [c"format", c"caps", c"events"];
+/// The last is the PMU's own.
+const DIRECTORIES: [Option<&CStr>; 4] = [Some(c"format"), Some(c"caps"), Some(c"events"), None];
 
 fn add(directory: &mut KVec<File>, name: &'static CStr, text: fmt::Arguments<'_>) -> Result {
     let text = CString::try_from_fmt(fmt!("{text}\n"))?;
@@ -70,28 +77,36 @@ unsafe impl Send for Groups {}
 unsafe impl Sync for Groups {}
 
 impl Groups {
-    pub(crate) fn new(files: Files) -> Result<Self> {
+    /// `cpus` shows a file of that name, beside the directories.
+    pub(crate) fn new(mut files: Files, cpus: Option<Show>) -> Result<Self> {
+        if cpus.is_some() {
+            add(&mut files.directories[3], c"cpus", fmt!(""))?;
+        }
         let mut lists = KVec::new();
         let mut groups = KVec::new();
         for (name, directory) in DIRECTORIES.iter().zip(&files.directories) {
             if directory.is_empty() {
                 continue;
             }
+            let show = if name.is_some() {
+                Some(show as Show)
+            } else {
+                cpus
+            };
+            let name = name.map_or(ptr::null(), CStr::as_char_ptr);
             let mut list = KVec::new();
             for file in directory {
                 let attribute = file.attribute.get();
                 // SAFETY: The attribute is ours, and the name is static.
                 unsafe {
-                    bindings::rpmu_init_attribute(attribute, file.name.as_char_ptr(), Some(show));
+                    bindings::rpmu_init_attribute(attribute, file.name.as_char_ptr(), show);
                     list.push(&raw mut (*attribute).attr, GFP_KERNEL)?;
                 }
             }
             list.push(ptr::null_mut(), GFP_KERNEL)?;
             let group = Opaque::zeroed();
             // SAFETY: The group is ours, and nothing points to it yet.
-            unsafe {
-                bindings::rpmu_init_group(group.get(), name.as_char_ptr(), list.as_mut_ptr())
-            };
+            unsafe { bindings::rpmu_init_group(group.get(), name, list.as_mut_ptr()) };
             groups.push(group, GFP_KERNEL)?;
             lists.push(list, GFP_KERNEL)?;
         }

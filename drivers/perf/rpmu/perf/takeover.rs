@@ -38,7 +38,7 @@ fn event_source_bus() -> Result<*const bus_type> {
     }
 }
 
-/// Finds the PMU called `name`, which must be part of the kernel's image and so never freed.
+/// Finds the PMU called `name`, which must be built in and so never freed.
 fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pmu>>> {
     // SAFETY: The bus is valid, and the data of each of its devices is the `struct pmu`.
     let (pmu, is_builtin) = unsafe {
@@ -52,9 +52,11 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
             return Ok(None);
         }
         let pmu = (*device).driver_data.cast::<bindings::pmu>();
+        // A hybrid's PMUs are on the heap, so it is their code that tells.
+        let code = (*pmu).event_init.map_or(0, |init| init as usize);
         put_device(device);
         let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
-        (pmu, image.contains(&(pmu as c_ulong)))
+        (pmu, image.contains(&code))
     };
     if !is_builtin {
         pr_err!("another module provides {name}: remove it first\n");
@@ -65,7 +67,7 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
 
 /// # Invariants
 ///
-/// The PMU is part of the kernel's image, and we have unregistered it.
+/// The PMU is built in, and we have unregistered it.
 struct SetAside(NonNull<bindings::pmu>);
 
 impl SetAside {

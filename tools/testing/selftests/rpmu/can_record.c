@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * can_record PMU [--hold]: succeeds if PMU delivers samples of this program. For the shell tests.
+ * can_record PMU[:p] [--hold]: succeeds if PMU delivers samples of this program. For the shell tests.
  * With --hold it opens the event, prints a line, and waits for one before it records.
  */
 #include <stdio.h>
@@ -16,10 +16,15 @@ int main(int argc, char **argv)
 	unsigned int in_workload = 0;
 	unsigned long words[CACHE_LINE];
 	struct event event;
+	const char *pmu;
 
 	if (argc < 2)
 		return 2;
-	attr.type = strcmp(argv[1], "cpu") ? pmu_type(argv[1]) : PERF_TYPE_HARDWARE;
+	attr.precise_ip = !!strchr(argv[1], ':');
+	pmu = strtok(argv[1], ":");
+	attr.type = pmu_type(pmu);
+	attr.config = strncmp(pmu, "cpu", 3) ? 0 : INSTRUCTIONS;
+	pin_to_cpu(first_cpu(pmu));
 	event = event_open(attr, NULL);
 	if (argc > 2) {
 		puts("open");

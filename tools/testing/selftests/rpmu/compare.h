@@ -3,6 +3,7 @@
 #ifndef RPMU_COMPARE_H
 #define RPMU_COMPARE_H
 
+#include "event.h"
 #include "machine.h"
 
 #define ATTRIBUTES 6000
@@ -22,23 +23,37 @@ static inline bool use_rpmu(const char *pmu, bool rpmu)
 	return is_rpmu(pmu) == rpmu;
 }
 
-/* @open_all tries ATTRIBUTES events, and stores the errno of each. */
+struct attempt {
+	struct perf_event_attr attr;
+	int error;
+};
+
+/* @open_all tries ATTRIBUTES events. */
 static inline void expect_same_errors(struct __test_metadata *_metadata, const char *pmu,
-				      void (*open_all)(int *errors))
+				      void (*open_all)(struct attempt *attempts))
 {
-	static int errors[2][ATTRIBUTES];
+	static struct attempt attempts[2][ATTRIBUTES];
 	int accepted = 0, invalid = 0;
 
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
 		ASSERT_TRUE(use_rpmu(pmu, rpmu));
 		srandom(1);
-		open_all(errors[rpmu]);
+		open_all(attempts[rpmu]);
 	}
 	for (int i = 0; i < ATTRIBUTES; i++) {
-		ASSERT_EQ(errors[0][i], errors[1][i])
-			TH_LOG("attribute %d", i);
-		accepted += !errors[0][i];
-		invalid += errors[0][i] == EINVAL;
+		int error = attempts[0][i].error;
+
+		/* The attempts before may be members of its group. */
+		for (int j = i < 12 ? 0 : i - 12; error != attempts[1][i].error && j <= i; j++) {
+			const struct perf_event_attr *attr = &attempts[0][j].attr;
+
+			TH_LOG("type %u config %#llx %#llx :%u fields %#llx branches %#llx: %d",
+			       attr->type, attr->config, attr->config1, attr->precise_ip,
+			       attr->sample_type, attr->branch_sample_type, attempts[0][j].error);
+		}
+		ASSERT_EQ(error, attempts[1][i].error);
+		accepted += !error;
+		invalid += error == EINVAL;
 	}
 	TH_LOG("%d attributes: %d accepted, %d invalid", ATTRIBUTES, accepted, invalid);
 	EXPECT_GT(accepted, ATTRIBUTES / 10);

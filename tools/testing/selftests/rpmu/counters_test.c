@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Intel's counters against known answers, whichever driver is behind them. */
+#include <sys/ioctl.h>
+
 #include "kselftest_harness.h"
 
 #include "event.h"
@@ -16,9 +18,9 @@ FIXTURE(counters) {
 
 FIXTURE_SETUP(counters)
 {
-	SKIP_UNLESS(pmu_has("cpu", "caps/branches"), "this is not an Intel CPU with an LBR");
+	NEEDS_INTEL();
 	NEEDS_MODEL();
-	pin_to_cpu(0);
+	pin_to_cpu(core_cpu());
 }
 
 FIXTURE_TEARDOWN(counters)
@@ -97,8 +99,12 @@ TEST_F(counters, misses_follow_the_workload)
 	struct event branches = event_open(generic(PERF_COUNT_HW_BRANCH_MISSES), NULL);
 	struct event references = event_open(generic(PERF_COUNT_HW_CACHE_REFERENCES), &branches);
 	struct event misses = event_open(generic(PERF_COUNT_HW_CACHE_MISSES), &branches);
+	struct event warming = event_open(raw(LOADS), NULL);
 	char *buffer = big_buffer();
 
+	/* The caches may hold these pages from an earlier test. */
+	while_enabled(&warming)
+		missing_loop(BIG_BUFFER / CACHE_LINE, buffer, BIG_BUFFER);
 	run(&branches, LAPS);
 	EXPECT_LT(event_count(&branches), LAPS / 100);
 	EXPECT_LT(event_count(&references), LAPS / 100);
@@ -128,18 +134,24 @@ TEST_F(counters, cache_events_share_the_offcore_registers)
 	EXPECT_EQ(EINVAL, open_errno(reads, events[0].fd));
 
 	/* 2 MiB fit in the model's L3, and not in its L2. */
-	while_enabled(&events[0])
-		missing_loop(LAPS, buffer, 2 << 20);
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < 3; i++)
+			ioctl(events[i].fd, PERF_EVENT_IOC_RESET, 0);
+		while_enabled(&events[0])
+			missing_loop(LAPS, buffer, 2 << 20);
+	}
 	EXPECT_GT(event_count(&events[0]), LAPS * 9 / 10);
 	EXPECT_EQ(event_count(&events[0]), event_count(&events[2]));
-	EXPECT_GE(event_count(&events[1]), (2 << 20) / CACHE_LINE * 9 / 10);
-	EXPECT_LT(event_count(&events[1]), LAPS * 3 / 4);
+	EXPECT_LT(event_count(&events[1]), LAPS / 2);
+	while_enabled(&events[0])
+		missing_loop(LAPS, buffer, BIG_BUFFER);
+	EXPECT_GT(event_count(&events[1]), LAPS * 3 / 4);
 }
 
 TEST_F(counters, more_events_than_counters_take_turns)
 {
 	struct perf_event_attr attr = raw(BRANCHES);
-	struct event events[12];
+	struct event events[14];
 	__u64 total = 0;
 
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -156,15 +168,15 @@ TEST_F(counters, more_events_than_counters_take_turns)
 		EXPECT_LT(reading.running, reading.enabled);
 		total += reading.count;
 	}
-	/* All eight counters were busy all the time. */
-	EXPECT_EQ(8 * COUNTED_LOOP_BRANCHES, total / (10 * LAPS));
+	/* All the counters were busy all the time. */
+	EXPECT_EQ(general_counters() * COUNTED_LOOP_BRANCHES, total / (10 * LAPS));
 }
 
 TEST_F(counters, a_group_must_fit)
 {
 	struct event leader = event_open(raw(BRANCHES), NULL);
 
-	for (int i = 1; i < 8; i++)
+	for (unsigned int i = 1; i < general_counters(); i++)
 		event_open(raw(BRANCHES), &leader);
 	EXPECT_EQ(EINVAL, open_errno(raw(BRANCHES), leader.fd));
 	/* That one has a fixed counter. */
@@ -208,13 +220,30 @@ TEST_F(counters, a_sample_carries_the_counts_of_its_group)
 	EXPECT_GE(samples, LAPS / 1000 - 1);
 }
 
+TEST_F(counters, a_hybrid_event_counts_only_on_its_own_cores)
+{
+	const char *other_pmu = strcmp(core_pmu(), "cpu_atom") ? "cpu_atom" : "cpu_core";
+	struct perf_event_attr other = raw(BRANCHES);
+	struct event event;
+
+	SKIP_UNLESS(pmu_type(other_pmu) >= 0, "this CPU is not hybrid");
+	event = event_open(raw(BRANCHES), NULL);
+	EXPECT_EQ(-ENOENT, try_open(raw(BRANCHES), first_cpu(other_pmu), -1));
+	other.type = pmu_type(other_pmu);
+	if (other.type != PERF_TYPE_RAW)
+		EXPECT_EQ(EINVAL, open_errno(other, event.fd));
+
+	while_enabled(&event) {
+		for (int i = 0; i < 4; i++) {
+			pin_to_cpu(first_cpu(i % 2 ? core_pmu() : other_pmu));
+			counted_loop(LAPS, &word);
+		}
+	}
+	EXPECT_EQ(2 * COUNTED_LOOP_BRANCHES * 10, event_count(&event) / (LAPS / 10));
+}
+
 TEST_F(counters, bad_events_are_refused)
 {
-	struct perf_event_attr precise = raw(LOADS);
-
-	precise.sample_period = 1000;
-	precise.precise_ip = 1;
-	EXPECT_EQ(EOPNOTSUPP, open_errno(precise, -1));
 	EXPECT_EQ(EINVAL, open_errno(generic(PERF_COUNT_HW_MAX), -1));
 	EXPECT_EQ(ENOENT, open_errno(generic(PERF_COUNT_HW_STALLED_CYCLES_FRONTEND), -1));
 }
@@ -223,7 +252,7 @@ TEST_F(counters, what_cannot_be_honoured_is_refused)
 {
 	struct perf_event_attr no_host = raw(LOADS), no_idle = raw(LOADS);
 
-	NEEDS_RPMU("cpu");
+	NEEDS_RPMU(core_pmu());
 	no_host.exclude_host = 1;
 	no_idle.exclude_idle = 1;
 	EXPECT_EQ(EINVAL, open_errno(no_host, -1));
@@ -237,10 +266,10 @@ TEST_F(counters, registers_are_left_as_they_were_found)
 	__u64 before[ARRAY_SIZE(msrs)];
 	struct event leader;
 
-	NEEDS_RPMU("cpu");
-	write_msr(0, 0x38f, 0xff);
+	NEEDS_RPMU(core_pmu());
+	write_msr(core_cpu(), 0x38f, 0xff);
 	for (size_t i = 0; i < ARRAY_SIZE(msrs); i++)
-		before[i] = read_msr(0, msrs[i]);
+		before[i] = read_msr(core_cpu(), msrs[i]);
 	attr.sample_period = 10000;
 	attr.sample_type = PERF_SAMPLE_BRANCH_STACK;
 	attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY | PERF_SAMPLE_BRANCH_USER;
@@ -248,7 +277,7 @@ TEST_F(counters, registers_are_left_as_they_were_found)
 	event_open(raw(LOADS), &leader);
 	run(&leader, LAPS);
 	for (size_t i = 0; i < ARRAY_SIZE(msrs); i++) {
-		__u64 after = read_msr(0, msrs[i]);
+		__u64 after = read_msr(core_cpu(), msrs[i]);
 
 		/* The built-in driver leaves disabled selections behind, which we clear. */
 		EXPECT_EQ(i < 2 ? 0 : before[i], i < 2 ? after & BIT(22) : after)

@@ -8,14 +8,26 @@
 #include <unistd.h>
 
 #include "event.h"
+#include "machine.h"
 
 #define PAGE 4096
 #define BUFFER_SIZE (1024 * PAGE)
 
+static bool is_generic(__u32 type)
+{
+	return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE;
+}
+
 int try_open(struct perf_event_attr attr, int cpu, int leader)
 {
+	static int core_type;
 	int fd;
 
+	core_type = core_type ?: pmu_type(core_pmu());
+	if (core_type > PERF_TYPE_RAW && attr.type == PERF_TYPE_RAW)
+		attr.type = core_type;
+	else if (core_type > PERF_TYPE_RAW && is_generic(attr.type))
+		attr.config |= (__u64)core_type << PERF_PMU_TYPE_SHIFT;
 	attr.size = sizeof(attr);
 	attr.disabled |= leader < 0;
 	fd = syscall(SYS_perf_event_open, &attr, cpu < 0 ? 0 : -1, cpu, leader, 0);
@@ -52,6 +64,13 @@ struct event event_open(struct perf_event_attr attr, const struct event *leader)
 struct event event_open_cpu(struct perf_event_attr attr, int cpu)
 {
 	return must_open(attr, cpu, -1);
+}
+
+struct event open_mem_loads_leader(void)
+{
+	__u64 config = named_event("mem-loads-aux") ?: BRANCHES;
+
+	return event_open((struct perf_event_attr){ .type = PERF_TYPE_RAW, .config = config }, NULL);
 }
 
 void event_close(struct event *event)
@@ -99,6 +118,7 @@ static void parse(const struct perf_event_attr *attr, const struct perf_event_he
 	*sample = (struct sample){ .misc = header->misc };
 	sample->ip = WORD(PERF_SAMPLE_IP);
 	sample->pid = WORD(PERF_SAMPLE_TID);
+	sample->time = WORD(PERF_SAMPLE_TIME);
 	sample->addr = WORD(PERF_SAMPLE_ADDR);
 	sample->period = WORD(PERF_SAMPLE_PERIOD);
 	sample->nr_values = WORD(PERF_SAMPLE_READ);

@@ -28,7 +28,7 @@ struct event {
 struct sample {
 	__u16 misc;
 	__u32 pid;
-	__u64 ip, addr, period, weight, data_src, phys_addr;
+	__u64 ip, time, addr, period, weight, data_src, phys_addr;
 	__u64 nr_values, nr_callchain, nr_branches;
 	const __u64 *values, *callchain, *counts;
 	const struct perf_branch_entry *branches;
@@ -42,7 +42,10 @@ struct sample {
 enum ibs_op_register { OP_CTL, OP_RIP, OP_DATA, OP_DATA2, OP_DATA3, OP_LIN, OP_PHYS, OP_TARGET };
 enum ibs_fetch_register { FETCH_CTL, FETCH_LIN, FETCH_PHYS };
 
-/* Returns a descriptor or a negative errno. @cpu -1 means this task; a leader starts disabled. */
+/*
+ * Returns a descriptor or a negative errno. @cpu -1 means this task; a leader starts disabled.
+ * Raw and generic events go to core_pmu().
+ */
 int try_open(struct perf_event_attr attr, int cpu, int leader);
 /* Opens and closes, and returns 0 or the errno. */
 int open_errno(struct perf_event_attr attr, int leader);
@@ -50,6 +53,8 @@ int open_errno(struct perf_event_attr attr, int leader);
 /* Opens an event for this task, and gives it a buffer if it samples. @leader may be NULL. */
 struct event event_open(struct perf_event_attr attr, const struct event *leader);
 struct event event_open_cpu(struct perf_event_attr attr, int cpu);
+/* A leader for "mem-loads", which on some cores finds no data source without it. */
+struct event open_mem_loads_leader(void);
 void event_close(struct event *event);
 
 void event_enable(const struct event *event);

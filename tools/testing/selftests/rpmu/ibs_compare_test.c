@@ -84,7 +84,7 @@ static struct perf_event_attr random_attr(int op, int fetch)
 	return attr;
 }
 
-static void open_all(int *errors)
+static void open_all(struct attempt *attempts)
 {
 	int op = pmu_type("ibs_op"), fetch = pmu_type("ibs_fetch");
 	int leaders[] = {
@@ -99,7 +99,8 @@ static void open_all(int *errors)
 
 		if (i == ATTRIBUTES * 3 / 4)
 			be_ordinary(true);
-		errors[i] = open_errno(attr, leaders[random() % ARRAY_SIZE(leaders)]);
+		attempts[i].attr = attr;
+		attempts[i].error = open_errno(attr, leaders[random() % ARRAY_SIZE(leaders)]);
 	}
 	be_ordinary(false);
 	for (size_t i = 0; i < ARRAY_SIZE(leaders); i++)

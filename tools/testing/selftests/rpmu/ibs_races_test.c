@@ -53,8 +53,16 @@ TEST_F(races, a_late_nmi_leaves_the_unit_off)
 			hitting_loop(100, page, sizeof(page));
 		ASSERT_EQ(0, read_msr(0, MSR_OP_CTL) & OP_ENABLE);
 	}
-	/* Had a late sample been taken for an overflow, it would have added a whole period. */
-	EXPECT_LT(event_count(&event), LONGEST);
+	/*
+	 * Zen 6 keeps the valid bit of each late sample, whose period then counts, once. Before
+	 * that the bit is erased, and a period would mean that the NMI was taken for an overflow.
+	 */
+	if (pmu_has("ibs_op", "format/strmst")) {
+		EXPECT_GE(event_count(&event) / LONGEST, 50);
+		EXPECT_LT(event_count(&event) / LONGEST, 100);
+	} else {
+		EXPECT_LT(event_count(&event), LONGEST);
+	}
 	EXPECT_EQ(0, drain(&event));
 	EXPECT_TRUE(all_nmis_claimed());
 }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Gives the built-in Intel driver and rpmu the same attributes and groups, and compares the
- * errors. It asks for nothing that Documentation/differences.rst lists.
+ * errors and data sources. It asks for nothing that Documentation/differences.rst lists.
  */
 #include "kselftest_harness.h"
 
 #include "compare.h"
 #include "event.h"
+#include "loops.h"
 
 #define LONGEST_GROUP 14
 #define BRANCH(filter) PERF_SAMPLE_BRANCH_##filter
@@ -17,21 +18,37 @@ FIXTURE(compare) {
 
 FIXTURE_SETUP(compare)
 {
-	SKIP_UNLESS(pmu_has("cpu", "caps/branches"), "this is not an Intel CPU with an LBR");
-	self->was_loaded = is_rpmu("cpu");
+	NEEDS_INTEL();
+	self->was_loaded = is_rpmu(core_pmu());
 }
 
 FIXTURE_TEARDOWN(compare)
 {
-	use_rpmu("cpu", self->was_loaded);
+	use_rpmu(core_pmu(), self->was_loaded);
+}
+
+static void avoid_differences(struct perf_event_attr *attr)
+{
+	__u16 code = attr->config;
+
+	if (attr->precise_ip && code == (attr->type ? INSTRUCTIONS : PERF_COUNT_HW_INSTRUCTIONS)) {
+		attr->sample_type &= ~PERF_SAMPLE_BRANCH_STACK;
+		attr->branch_sample_type = 0;
+	}
+	/* No offcore value comes under both of its codes. */
+	if (attr->type == PERF_TYPE_RAW && (code == 0x12b || code == 0x2b7))
+		attr->config1 = 0;
+	if (attr->type == PERF_TYPE_RAW && (code == 0x12a || code == 0x1b7))
+		attr->config1 |= 1;
 }
 
 static struct perf_event_attr random_attr(__u64 usual_filter)
 {
 	struct perf_event_attr attr = {
 		.type = PICK(PERF_TYPE_RAW, PERF_TYPE_RAW, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE),
-		.sample_period = PICK(0, 2, 100000),
+		.sample_period = PICK(0, 2, 100000, 100000),
 		.exclude_kernel = one_in(3),
+		.precise_ip = PICK(0, 0, 0, 1, 2, 3),
 	};
 
 	if (attr.type == PERF_TYPE_HARDWARE) {
@@ -42,7 +59,8 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		/* Fixed, constrained, and with an extra register, on one core or another. */
 		attr.config = PICK(0xc0, 0xc4, 0x3c, 0x13c, 0x100, 0x200, 0x300, 0x400, LOADS, 0x8a3,
 				   0x4a4, 0x1cd, 0x2cd, 0x12a, 0x12b, 0x1b7, 0x2b7, 0x1c6, 0x4c2,
-				   0x127, random() % 0xff00 | 1);
+				   0x127, 0x3c6, 0x6d0, 0x8203, 0x148, 0x500, 0x73,
+				   random() % 0xff00 | 1);
 		if (one_in(8))
 			attr.config |= PICK(BIT(18), BIT(23), BIT(24), BIT(16), BIT(22), BIT(35));
 		attr.config1 = PICK(0, 0, 0, 1, 8, 0x10001, BIT(40));
@@ -51,34 +69,104 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		attr.sample_type = PERF_SAMPLE_BRANCH_STACK | (one_in(4) ? PERF_SAMPLE_READ : 0);
 		attr.branch_sample_type = BRANCH(USER) |
 			PICK(usual_filter, usual_filter, usual_filter | BRANCH(COUNTERS),
-			     BRANCH(COUNTERS), BRANCH(ANY_RETURN), BRANCH(ANY) | BRANCH(KERNEL));
+			     BRANCH(COUNTERS), BRANCH(ANY_RETURN), BRANCH(ANY) | BRANCH(KERNEL),
+			     BRANCH(CALL_STACK), usual_filter | BRANCH(CALL_STACK));
 	}
+	attr.sample_type |= PICK(0, 0, 0, PERF_SAMPLE_DATA_SRC, PERF_SAMPLE_WEIGHT);
+	avoid_differences(&attr);
 	if (one_in(40))
 		attr = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE };
 	return attr;
 }
 
-static void open_all(int *errors)
+static void open_all(struct attempt *attempts)
 {
+	/* It saves allocating the PEBS buffers again for each group. */
+	struct event holder = event_open((struct perf_event_attr){
+		.precise_ip = 1, .sample_period = 1000 }, NULL);
+
 	for (int i = 0; i < ATTRIBUTES;) {
-		__u64 filter = PICK(BRANCH(ANY), BRANCH(COND), BRANCH(ANY_CALL) | BRANCH(NO_TX));
+		__u64 filter = PICK(BRANCH(ANY), BRANCH(ANY), BRANCH(COND), BRANCH(CALL_STACK),
+				    BRANCH(ANY_CALL) | BRANCH(NO_TX));
 		int group[LONGEST_GROUP], members = 0;
 
 		for (int tries = 1 + random() % LONGEST_GROUP; tries && i < ATTRIBUTES; tries--) {
-			int fd = try_open(random_attr(filter), -1, members ? group[0] : -1);
+			struct perf_event_attr attr = random_attr(filter);
+			int fd = try_open(attr, -1, members ? group[0] : -1);
 
-			errors[i++] = fd < 0 ? -fd : 0;
+			attempts[i++] = (struct attempt){ attr, fd < 0 ? -fd : 0 };
 			if (fd >= 0)
 				group[members++] = fd;
 		}
 		while (members)
 			close(group[--members]);
 	}
+	event_close(&holder);
 }
 
 TEST_F_TIMEOUT(compare, errors, 600)
 {
-	expect_same_errors(_metadata, "cpu", open_all);
+	expect_same_errors(_metadata, core_pmu(), open_all);
+}
+
+/* With pebs-sweep the model takes the data source word from these bits of the address. */
+#define SOURCES		(1 << 14)
+#define source_of(address) ((address) / CACHE_LINE % SOURCES)
+
+static void sweep(__u64 config, bool store, __u64 *sources)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_RAW,
+		.config = config,
+		.exclude_kernel = 1,
+		.precise_ip = 2,
+		.sample_period = 3,
+		.sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC,
+	};
+	struct event leader = open_mem_loads_leader(), event = event_open(attr, &leader);
+	static char buffer[SOURCES * CACHE_LINE];
+
+	/* Each line is touched more often than the period. */
+	while_enabled(&leader) {
+		for (int i = 0; i < 4 * SOURCES; i++) {
+			char *line = &buffer[i / 4 * CACHE_LINE];
+
+			if (store)
+				asm volatile("movb $0, %0" : "=m" (*line));
+			else
+				asm volatile("cmpb $0, %0" : : "m" (*line));
+		}
+	}
+	for_each_sample(&event, sample) {
+		if (sample.addr - (__u64)buffer < sizeof(buffer))
+			sources[source_of(sample.addr)] = sample.data_src;
+	}
+	event_close(&event);
+	event_close(&leader);
+}
+
+TEST_F_TIMEOUT(compare, data_sources, 600)
+{
+	const __u64 configs[] = { named_event("mem-loads"), named_event("mem-stores"), LOADS, STORES };
+	static __u64 sources[2][ARRAY_SIZE(configs)][SOURCES];
+	unsigned int changes = 0;
+
+	SKIP_UNLESS(getenv("PEBS_SWEEP"), "needs the model to sweep the data sources");
+	pin_to_cpu(core_cpu());
+	for (int rpmu = 0; rpmu < 2; rpmu++) {
+		ASSERT_TRUE(use_rpmu(core_pmu(), rpmu));
+		for (size_t i = 0; i < ARRAY_SIZE(configs); i++)
+			sweep(configs[i], i % 2, sources[rpmu][i]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(configs); i++) {
+		for (int word = 0; word < SOURCES; word++) {
+			ASSERT_NE(0, sources[0][i][word]);
+			ASSERT_EQ(sources[0][i][word], sources[1][i][word])
+				TH_LOG("event %#llx, word %#x", configs[i], word);
+			changes += word && sources[0][i][word] != sources[0][i][word - 1];
+		}
+	}
+	EXPECT_GT(changes, SOURCES / 20);
 }
 
 TEST_HARNESS_MAIN

@@ -10,6 +10,7 @@
 #include "totals.h"
 
 #define LAPS		50000
+#define LBR_CONTROL	0x14ce
 
 #define ANY		PERF_SAMPLE_BRANCH_ANY
 #define COUNTERS	PERF_SAMPLE_BRANCH_COUNTERS
@@ -21,9 +22,9 @@ FIXTURE(lbr) {
 
 FIXTURE_SETUP(lbr)
 {
-	SKIP_UNLESS(pmu_has("cpu", "caps/branches"), "this is not an Intel CPU with an LBR");
+	NEEDS_INTEL();
 	NEEDS_MODEL();
-	pin_to_cpu(0);
+	pin_to_cpu(core_cpu());
 }
 
 FIXTURE_TEARDOWN(lbr)
@@ -35,9 +36,9 @@ FIXTURE(logging) {
 
 FIXTURE_SETUP(logging)
 {
-	SKIP_UNLESS(pmu_has("cpu", "caps/branch_counter_nr"), "this CPU has no branch counters");
+	SKIP_UNLESS(pmu_has(core_pmu(), "caps/branch_counter_nr"), "this CPU has no branch counters");
 	NEEDS_MODEL();
-	pin_to_cpu(0);
+	pin_to_cpu(core_cpu());
 }
 
 FIXTURE_TEARDOWN(logging)
@@ -216,9 +217,114 @@ TEST_F(lbr, system_calls_have_their_own_types)
 	EXPECT_GT(seen[PERF_BR_SYSRET], 10);
 }
 
+TEST_F(lbr, a_precise_sample_has_the_branches_before_its_instruction)
+{
+	struct perf_event_attr attr = sampler(STORES, ANY);
+	unsigned int in_loop = 0;
+	struct event event;
+
+	attr.precise_ip = 2;
+	attr.sample_period = 1000;
+	attr.sample_type |= PERF_SAMPLE_IP;
+	event = event_open(attr, NULL);
+	run(&event);
+	for_each_sample(&event, sample) {
+		if (sample.ip < (__u64)counted_loop || sample.ip > lap_end)
+			continue;
+		ASSERT_GT(sample.nr_branches, 0);
+		ASSERT_EQ(sample.ip < after_2_loads ? after_1_load : after_5_loads,
+			  sample.branches[0].from);
+		in_loop++;
+	}
+	EXPECT_GE(in_loop, LAPS * COUNTED_LOOP_STORES / 1000 - 1);
+}
+
+TEST_F(lbr, a_counting_event_turns_it_on)
+{
+	struct perf_event_attr attr = sampler(LOADS, ANY);
+	struct event event;
+
+	attr.sample_period = 0;
+	event = event_open(attr, NULL);
+	while_enabled(&event)
+		EXPECT_EQ(1, read_msr(core_cpu(), LBR_CONTROL) & 1);
+	EXPECT_EQ(0, read_msr(core_cpu(), LBR_CONTROL) & 1);
+}
+
+TEST_F(lbr, a_software_leader_makes_no_logging_group)
+{
+	struct perf_event_attr clock = { .type = PERF_TYPE_SOFTWARE, .sample_period = 1000000 };
+	struct event leader = event_open(clock, NULL);
+	struct event member = event_open(sampler(INSTRUCTIONS, ANY), &leader);
+	unsigned int samples = 0;
+
+	run(&leader);
+	for_each_sample(&member, sample) {
+		ASSERT_EQ(NULL, sample.counts);
+		samples++;
+	}
+	EXPECT_GT(samples, 50);
+}
+
+/* Works @depth calls down, giving up the CPU between its rounds. */
+static __attribute__((noipa)) void descend(int depth)
+{
+	if (depth > 1) {
+		descend(depth - 1);
+	} else {
+		for (int i = 0; i < 20; i++) {
+			usleep(1);
+			counted_loop(2000, &word);
+		}
+	}
+	/* No tail call. */
+	asm volatile("");
+}
+
+TEST_F(lbr, a_call_stack_follows_its_task)
+{
+	struct perf_event_attr attr = sampler(INSTRUCTIONS, PERF_SAMPLE_BRANCH_CALL_STACK);
+
+	attr.sample_type |= PERF_SAMPLE_IP;
+	for (int whole_cpu = 0; whole_cpu < 2; whole_cpu++) {
+		struct event event = whole_cpu ? event_open_cpu(attr, core_cpu()) :
+						 event_open(attr, NULL);
+		unsigned int samples[2] = {};
+		pid_t child;
+
+		event_enable(&event);
+		child = fork();
+		descend(child ? 5 : 9);
+		/* The child stays until the parent is done. */
+		if (!child)
+			raise(SIGSTOP);
+		waitpid(child, NULL, WUNTRACED);
+		kill(child, SIGKILL);
+		event_disable(&event);
+
+		for_each_sample(&event, sample) {
+			bool is_child = sample.pid == (__u32)child;
+			size_t depth = 1;
+
+			if (sample.ip < (__u64)counted_loop || sample.ip > lap_end)
+				continue;
+			ASSERT_EQ((__u64)counted_loop, sample.branches[0].to);
+			while (depth < sample.nr_branches &&
+			       sample.branches[depth].from == sample.branches[1].from)
+				depth++;
+			ASSERT_EQ(is_child ? 9 : 5, depth);
+			ASSERT_EQ((__u64)descend, sample.branches[depth].to);
+			samples[is_child]++;
+		}
+		EXPECT_GT(samples[0], 50);
+		EXPECT_EQ(whole_cpu, samples[1] > 50);
+		event_close(&event);
+	}
+}
+
 TEST_F(lbr, logging_is_accepted_only_where_it_is_offered)
 {
-	EXPECT_EQ(pmu_has("cpu", "caps/branch_counter_nr") ? 0 : EINVAL,
+	EXPECT_EQ(pmu_has(core_pmu(), "caps/branch_counter_nr") ? 0 : EINVAL,
 		  open_errno(sampler(BRANCHES, ANY | COUNTERS), -1));
 }
 
@@ -254,7 +360,7 @@ TEST_F(logging, counts_are_per_branch)
 
 TEST_F(logging, counts_are_in_group_order_and_skip_unlogged_members)
 {
-	struct perf_event_attr unlogged = { .type = PERF_TYPE_RAW, .config = LOADS };
+	struct perf_event_attr unlogged = { .type = PERF_TYPE_RAW, .config = BRANCHES };
 	struct event leader = event_open(sampler(INSTRUCTIONS, ANY), NULL);
 
 	event_open(logged(STORES), &leader);
@@ -264,6 +370,44 @@ TEST_F(logging, counts_are_in_group_order_and_skip_unlogged_members)
 	event_open(logged(STORES), &leader);
 	run(&leader);
 	CHECK_COUNTS(&leader, STORES, BRANCHES, LOADS, STORES);
+}
+
+TEST_F(logging, precise_samples_have_the_counts)
+{
+	/* With the group's values each sample interrupts; without, they come in batches. */
+	for (int read_group = 0; read_group < 2; read_group++) {
+		struct perf_event_attr attr = sampler(BRANCHES, ANY | COUNTERS);
+		struct event leader, member;
+
+		attr.precise_ip = 3;
+		attr.sample_period = 1009;
+		attr.sample_type |= read_group ? PERF_SAMPLE_READ : 0;
+		attr.read_format = PERF_FORMAT_GROUP;
+		leader = event_open(attr, NULL);
+		member = event_open(logged(LOADS), &leader);
+		run(&leader);
+		CHECK_COUNTS(&leader, BRANCHES, LOADS);
+		event_close(&member);
+		event_close(&leader);
+	}
+}
+
+TEST_F(logging, precise_instructions_are_logged)
+{
+	struct perf_event_attr attr = sampler(INSTRUCTIONS, ANY | COUNTERS);
+	unsigned int logged = 0;
+	struct event event;
+
+	NEEDS_RPMU(core_pmu());
+	attr.precise_ip = 3;
+	event = event_open(attr, NULL);
+	run(&event);
+	/* The last block of a lap has two. A fixed counter would log none. */
+	for_each_sample(&event, sample) {
+		for (size_t i = 0; i < sample.nr_branches; i++)
+			logged += sample.branches[i].from == lap_end && sample.counts[i] == 2;
+	}
+	EXPECT_GT(logged, 300);
 }
 
 TEST_F(logging, two_groups_each_get_their_own_counts)
@@ -283,7 +427,7 @@ TEST_F(logging, members_that_overflow_together_all_get_the_counts)
 {
 	struct event members[3];
 
-	NEEDS_RPMU("cpu");
+	NEEDS_RPMU(core_pmu());
 	for (int i = 0; i < 3; i++)
 		members[i] = event_open(sampler(LOADS, ANY | COUNTERS), i ? &members[0] : NULL);
 	run(&members[0]);
@@ -296,7 +440,7 @@ TEST_F(logging, a_disabled_member_logs_zero)
 	struct event leader = event_open(sampler(LOADS, ANY | COUNTERS), NULL);
 	struct perf_event_attr disabled = logged(BRANCHES);
 
-	NEEDS_RPMU("cpu");
+	NEEDS_RPMU(core_pmu());
 	disabled.disabled = 1;
 	event_open(disabled, &leader);
 	event_open(logged(STORES), &leader);
@@ -310,7 +454,7 @@ TEST_F(logging, counts_do_not_leak_into_another_events_flags)
 	struct event plain = event_open(sampler(INSTRUCTIONS, ANY), NULL);
 	unsigned int entries = 0;
 
-	NEEDS_RPMU("cpu");
+	NEEDS_RPMU(core_pmu());
 	while_enabled(&logging)
 		run(&plain);
 	for_each_sample(&plain, sample) {
@@ -344,12 +488,12 @@ TEST_F(logging, bad_groups_are_refused)
 TEST_F(logging, a_group_that_leaves_is_wiped_once)
 {
 	/* It keeps the LBR on, so that the group's arrival needs no wipe. */
-	struct event bystander = event_open_cpu(sampler(INSTRUCTIONS, ANY), 0);
-	struct event leader = event_open_cpu(sampler(LOADS, ANY | COUNTERS), 0);
+	struct event bystander = event_open_cpu(sampler(INSTRUCTIONS, ANY), core_cpu());
+	struct event leader = event_open_cpu(sampler(LOADS, ANY | COUNTERS), core_cpu());
 	__u64 fewest = -1;
 
 	for (int i = 1; i < 4; i++)
-		ASSERT_GE(try_open(sampler(STORES, ANY | COUNTERS), 0, leader.fd), 0);
+		ASSERT_GE(try_open(sampler(STORES, ANY | COUNTERS), core_cpu(), leader.fd), 0);
 	event_enable(&bystander);
 	/* A task switch in between adds its own. */
 	for (int i = 0; i < 20; i++) {
@@ -371,19 +515,19 @@ TEST_F(logging, the_last_group_leaves_no_entries_behind)
 
 	event_open(logged(STORES), &leader);
 	run(&leader);
-	EXPECT_EQ(0, read_msr(0, 0x1500));
+	EXPECT_EQ(0, read_msr(core_cpu(), 0x1500));
 }
 
 TEST_F(lbr, no_task_sees_the_branches_of_another)
 {
 	/* Indirect calls are rare enough that the other task's would still be there. */
 	struct perf_event_attr attr = sampler(INSTRUCTIONS, PERF_SAMPLE_BRANCH_IND_CALL);
-	unsigned int own = 0, childs = 0;
+	unsigned int own = 0, childs = 0, empty = 0;
 	struct event event;
 	pid_t child;
 
 	attr.sample_period = 2003;
-	event = event_open_cpu(attr, 0);
+	event = event_open_cpu(attr, core_cpu());
 	event_enable(&event);
 	child = fork();
 	for (int i = 0; i < 50; i++) {
@@ -400,6 +544,7 @@ TEST_F(lbr, no_task_sees_the_branches_of_another)
 
 	for_each_sample(&event, sample) {
 		own += sample.pid == (__u32)getpid();
+		empty += !sample.nr_branches;
 		for (size_t i = 0; i < sample.nr_branches; i++) {
 			if (sample.branches[i].from != indirect_call)
 				continue;
@@ -407,6 +552,7 @@ TEST_F(lbr, no_task_sees_the_branches_of_another)
 			childs++;
 		}
 	}
+	EXPECT_GT(empty, 100);
 	EXPECT_GT(own, 100);
 	EXPECT_GT(childs, 100);
 }

@@ -81,6 +81,41 @@ __u32 ibs_caps(void)
 	return __get_cpuid(0x8000001b, &eax, &unused, &unused, &unused) ? eax : 0;
 }
 
+const char *core_pmu(void)
+{
+	return getenv("CORE_PMU") ?: pmu_type("cpu_core") < 0 ? "cpu" : "cpu_core";
+}
+
+int first_cpu(const char *pmu)
+{
+	return pmu_has(pmu, "cpus") ? read_number(pmu_path(pmu, "cpus")) : 0;
+}
+
+unsigned int general_counters(void)
+{
+	unsigned int eax, unused;
+
+	if (__get_cpuid_count(0x23, 1, &eax, &unused, &unused, &unused) && eax)
+		return __builtin_popcount(eax);
+	return __get_cpuid(0xa, &eax, &unused, &unused, &unused) ? eax >> 8 & 0xff : 0;
+}
+
+__u64 named_event(const char *name)
+{
+	unsigned int event = 0, umask = 0;
+	char path[64];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "events/%s", name);
+	file = fopen(pmu_path(core_pmu(), path), "r");
+	if (!file)
+		return 0;
+	if (fscanf(file, "event=%x,umask=%x", &event, &umask) < 1)
+		errx(1, "cannot parse %s", path);
+	fclose(file);
+	return umask << 8 | event;
+}
+
 void pin_to_cpu(int cpu)
 {
 	cpu_set_t set;

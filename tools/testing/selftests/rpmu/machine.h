@@ -15,6 +15,16 @@ bool pmu_has(const char *pmu, const char *file);
 bool is_rpmu(const char *pmu);
 __u32 ibs_caps(void);
 
+/* The core PMU under test: $CORE_PMU, or else "cpu" or "cpu_core". */
+const char *core_pmu(void);
+/* The first CPU that has @pmu, and that of core_pmu(). */
+int first_cpu(const char *pmu);
+#define core_cpu() first_cpu(core_pmu())
+/* The current CPU's general counters. */
+unsigned int general_counters(void);
+/* The config of one of core_pmu()'s named events, or 0. */
+__u64 named_event(const char *name);
+
 void pin_to_cpu(int cpu);
 /* Needs the msr module. */
 __u64 read_msr(int cpu, __u32 msr);
@@ -42,6 +52,8 @@ char *big_buffer(void);
 	} while (0)
 
 #define NEEDS_MODEL() SKIP_UNLESS(on_model(), "the exact answer holds only on the model")
+#define NEEDS_INTEL() \
+	SKIP_UNLESS(pmu_has(core_pmu(), "caps/branches"), "this is not an Intel CPU with an LBR")
 #define NEEDS_RPMU(pmu) SKIP_UNLESS(is_rpmu(pmu), "the built-in driver differs here on purpose")
 
 #endif

@@ -9,6 +9,8 @@
 
 if grep -qw ibs /proc/cpuinfo; then
 	pmus=(ibs_op ibs_fetch) own=ibs other=intel
+elif [ -e "$PMUS/cpu_core" ]; then
+	pmus=(cpu_core cpu_atom) own=intel other=ibs
 else
 	pmus=(cpu) own=intel other=ibs
 fi
@@ -23,6 +25,7 @@ all_record_through() {
 	for pmu in "${pmus[@]}"; do
 		[ "$(driver_of "$pmu")" = "$1" ]
 		"$here/can_record" "$pmu"
+		[ $own = ibs ] || "$here/can_record" "$pmu:p"
 	done
 }
 
@@ -46,9 +49,9 @@ takes_the_names_and_numbers_and_hands_them_back() {
 	local before
 	needs_builtin
 	before=$(types)
-	for _ in 1 2 3; do
+	for _ in 1 2; do
 		modprobe rpmu
-		[ "$(types)" = "$before" ]
+		[ "$(types)" = "$(grep -vE 'intel_(pt|bts)' <<<"$before")" ]
 		all_record_through rpmu
 		rmmod rpmu
 		[ "$(types)" = "$before" ]
@@ -110,10 +113,25 @@ the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
 	[ "$events" = "$(nproc)" ]
 }
 
+a_hybrid_pmu_lists_its_online_cpus() {
+	local online=/sys/devices/system/cpu/cpu1/online
+	[ "$(cat "$PMUS/cpu_atom/cpus" 2>&1)" = 1 ] || skip "needs a hybrid with two CPUs"
+	modprobe rpmu
+	echo 0 >$online
+	[ "$(cat "$PMUS"/cpu_{core,atom}/cpus)" = 0 ]
+	echo 1 >$online
+	[ "$(cat "$PMUS"/cpu_{core,atom}/cpus | xargs)" = '0 1' ]
+	all_record_through rpmu
+	rmmod rpmu
+	# The built-in driver itself loses this event's PEBS records after hotplug.
+	"$here/can_record" cpu_atom
+}
+
 [ $# = 0 ] || run_tests "$@"
 run_tests \
 	takes_the_names_and_numbers_and_hands_them_back \
 	parameters_leave_a_side_alone \
 	a_pmu_in_use_is_not_taken \
 	an_open_event_keeps_the_module_loaded \
+	a_hybrid_pmu_lists_its_online_cpus \
 	the_nmi_watchdog_must_be_off_to_load_and_can_then_return

@@ -13,6 +13,8 @@
 #define LAPS 200000
 
 FIXTURE(pmu) {
+	const char *name;
+	int cpu;
 	struct perf_event_attr attr;
 };
 
@@ -21,23 +23,30 @@ FIXTURE_VARIANT(pmu) {
 	__u64 config;
 	/* How many events there are in a lap of hitting_loop. */
 	unsigned int per_lap;
+	bool precise;
 };
 
 FIXTURE_VARIANT_ADD(pmu, ibs_op) { .name = "ibs_op", .config = IBS_COUNT_OPS, .per_lap = 6 };
 FIXTURE_VARIANT_ADD(pmu, ibs_fetch) { .name = "ibs_fetch", .per_lap = 1 };
 FIXTURE_VARIANT_ADD(pmu, fixed) { .name = "cpu", .config = 0xc0, .per_lap = 6 };
 FIXTURE_VARIANT_ADD(pmu, general) { .name = "cpu", .config = 0xc4, .per_lap = 1 };
+FIXTURE_VARIANT_ADD(pmu, precise) { .name = "cpu", .config = 0xc4, .per_lap = 1, .precise = true };
 
 FIXTURE_SETUP(pmu)
 {
 	bool is_ibs = strcmp(variant->name, "cpu");
 
-	SKIP_UNLESS(is_ibs ? pmu_type(variant->name) >= 0 : pmu_has("cpu", "caps/branches"),
+	self->name = is_ibs ? variant->name : core_pmu();
+	self->cpu = first_cpu(self->name);
+	SKIP_UNLESS(is_ibs ? pmu_type(self->name) >= 0 : pmu_has(self->name, "caps/branches"),
 		    "this CPU has no such PMU");
 	NEEDS_MODEL();
-	pin_to_cpu(0);
+	pin_to_cpu(self->cpu);
 	self->attr = (struct perf_event_attr) {
-		.type = pmu_type(variant->name),
+		.type = pmu_type(self->name),
+		/* A wakeup for each sample rules batches out. */
+		.precise_ip = 2 * variant->precise,
+		.wakeup_events = variant->precise,
 		.config = variant->config,
 		.sample_period = 4000 * variant->per_lap,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_PERIOD,
@@ -90,7 +99,7 @@ TEST_F(pmu, samples_add_up_to_the_count)
 
 TEST_F(pmu, samples_a_whole_cpu)
 {
-	struct event event = event_open_cpu(self->attr, 0);
+	struct event event = event_open_cpu(self->attr, self->cpu);
 
 	while_enabled(&event)
 		work(LAPS);
@@ -202,6 +211,7 @@ TEST_F(pmu, works_on_a_cpu_that_came_back)
 	struct event event;
 
 	SKIP_UNLESS(!access(online, W_OK), "needs a second CPU");
+	SKIP_UNLESS(self->cpu == 1 || !pmu_has(self->name, "cpus"), "CPU 1 has another PMU");
 	event = event_open_cpu(self->attr, 1);
 	event_enable(&event);
 	ASSERT_TRUE(write_file(online, "0"));
@@ -217,10 +227,11 @@ TEST_F(pmu, works_on_a_cpu_that_came_back)
 
 TEST_F(pmu, goes_on_after_system_sleep)
 {
-	struct event event = event_open_cpu(self->attr, 0);
+	struct event event = event_open_cpu(self->attr, self->cpu);
 
 	/* The built-in drivers never restart a counter that overflowed while the APIC was off. */
-	NEEDS_RPMU(variant->name);
+	NEEDS_RPMU(self->name);
+	SKIP_UNLESS(!self->cpu, "sleep takes other CPUs offline, which ends their events");
 	/* Everything but cutting the power. */
 	SKIP_UNLESS(write_file("/sys/power/pm_test", "core"), "needs CONFIG_PM_DEBUG");
 	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");

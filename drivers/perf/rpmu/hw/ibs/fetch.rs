@@ -63,6 +63,7 @@ impl Unit for Fetch {
             min: 0x10,
             max: 0xf_fff0,
             step: 0x10,
+            repeats: false,
         }
     }
 

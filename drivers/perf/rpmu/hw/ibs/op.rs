@@ -89,6 +89,7 @@ impl Unit for Op {
             min: 0x90,
             max,
             step: 0x10,
+            repeats: false,
         }
     }
 
@@ -210,6 +211,7 @@ impl Unit for Op {
             latency: data3.miss_latency().map(|cycles| Latency {
                 access: cycles.into(),
                 instruction: TAG_TO_RETIRE.get(data) as u16,
+                retire: 0,
             }),
         });
         Some(Report { ip, memory })

@@ -3,19 +3,23 @@
 //! What this processor's core PMU can do.
 
 use super::{
-    counters::{self, Core},
+    cores,
+    counters::{self, select, Core},
+    events::GENERIC,
     extra,
     lbr::{self, Lbr},
     models::{self, Model},
+    pebs,
 };
 use crate::{
     abi::branch,
-    bits::{bit, Field},
+    bits::{bit, when, Field},
     cpu::{Cpuid, Signature},
     msr::{set, Access, Msr},
     period::Limits,
     placement::Slots,
 };
+use core::ffi::CStr;
 
 set! {
     /// The read-only register that continues CPUID.
@@ -31,6 +35,8 @@ pub struct LbrCaps {
     pub logging: u32,
     /// Whether it filters by privilege and by type, and records the type.
     pub filters: bool,
+    /// Whether it can keep a call stack.
+    pub call_stack: bool,
 }
 
 impl LbrCaps {
@@ -45,6 +51,7 @@ impl LbrCaps {
             depth: depths.checked_ilog2()?.wrapping_add(1).wrapping_mul(8),
             logging: (leaf.ecx >> 16) & 0xf,
             filters: leaf.ebx & 0b11 == 0b11 && leaf.ecx & 0b100 != 0,
+            call_stack: leaf.ebx & 0b100 != 0,
         })
     }
 }
@@ -68,8 +75,16 @@ pub struct Enumeration {
     pub has_vmx: bool,
     /// Whether it has transactional memory.
     pub has_rtm: bool,
+    /// Whether it has the 64-bit debug store.
+    pub has_debug_store: bool,
+    /// Whether counters can reload one another.
+    pub has_auto_reload: bool,
+    /// The bits of a select register that only some processors have.
+    pub optional_bits: u64,
     /// The architectural LBR.
     pub lbr: Option<LbrCaps>,
+    /// Architectural PEBS.
+    pub pebs: Option<pebs::Caps>,
 }
 
 fn first_bits(count: u32) -> u32 {
@@ -87,9 +102,17 @@ impl Enumeration {
             2..=4 => first_bits(leaf.edx & 0x1f),
             _ => first_bits(leaf.edx & 0x1f) | leaf.ecx,
         };
-        if cpu.leaf(7, 1).eax & (1 << 8) != 0 && cpu.leaf(0x23, 0).eax & 0b10 != 0 {
-            let counters = cpu.leaf(0x23, 1);
+        let extended = Some(cpu.leaf(0x23, 0))
+            .filter(|_| cpu.leaf(7, 1).eax & (1 << 8) != 0)
+            .unwrap_or_default();
+        let subleaf =
+            |number| (u64::from(extended.eax) & bit(number) != 0).then(|| cpu.leaf(0x23, number));
+        let is_hybrid = cpu.leaf(7, 0).edx & (1 << 15) != 0;
+        if let Some(counters) = subleaf(1) {
             (general, fixed) = (counters.eax, counters.ebx);
+        } else if is_hybrid && !models::is_atom(cpu) && (general, fixed) == (0x3f, 0x7) {
+            // Alder Lake lists only the counters that both of its cores have.
+            (general, fixed) = (0xff, 0xf);
         }
         Self {
             version,
@@ -104,7 +127,15 @@ impl Enumeration {
             has_capabilities: cpu.leaf(1, 0).ecx & (1 << 15) != 0,
             has_vmx: cpu.leaf(1, 0).ecx & (1 << 5) != 0,
             has_rtm: cpu.leaf(7, 0).ebx & (1 << 11) != 0,
+            has_debug_store: cpu.leaf(1, 0).ecx & (1 << 2) != 0
+                && cpu.leaf(1, 0).edx & (1 << 21) != 0,
+            has_auto_reload: subleaf(2).is_some_and(|leaf| leaf.eax != 0),
+            optional_bits: when(extended.ebx & 1 != 0, select::SECOND_UMASK)
+                | when(extended.ebx & 2 != 0, select::EQUAL),
             lbr: LbrCaps::read(cpu),
+            pebs: subleaf(4)
+                .zip(subleaf(5))
+                .and_then(pebs::Caps::architectural),
         }
     }
 }
@@ -120,10 +151,13 @@ pub enum Unusable {
     UnknownModel(Signature),
 }
 
-/// The result of probing.
+/// The result of probing one kind of core.
 #[derive(Clone, Copy)]
 pub struct Intel {
-    pub(super) model: &'static Model,
+    model: &'static Model,
+    pub(super) core: &'static cores::Core,
+    /// The name of its PMU.
+    pub pmu: &'static CStr,
     pub(super) cpuid: Enumeration,
     /// The counters that we may use.
     pub(super) slots: Slots,
@@ -133,6 +167,8 @@ pub struct Intel {
     pub(super) responding_pools: u32,
     /// The LBR, if it works.
     pub lbr: Option<LbrCaps>,
+    /// PEBS, if it is of a kind that we know.
+    pub pebs: Option<pebs::Caps>,
 }
 
 impl Intel {
@@ -144,13 +180,19 @@ impl Intel {
         }
         let lbr = cpuid.lbr.filter(|lbr| lbr.filters).ok_or(Unusable::NoLbr)?;
         let signature = cpu.signature();
+        let unknown = Unusable::UnknownModel(signature);
+        let model = models::find(signature).ok_or(unknown)?;
+        let (core, pmu) = model.core_of(cpu).ok_or(unknown)?;
         Ok(Self {
-            model: models::find(signature).ok_or(Unusable::UnknownModel(signature))?,
+            model,
+            core,
+            pmu,
             cpuid,
             slots: counters::slots(cpuid.general, cpuid.fixed),
             wide_writes: false,
             responding_pools: 0,
             lbr: Some(lbr),
+            pebs: None,
         })
     }
 
@@ -163,8 +205,9 @@ impl Intel {
     ) {
         let capabilities = capabilities.try_read(&Msr::new(0x345)).unwrap_or(0);
         self.wide_writes = Field::new(13, 13).get(capabilities) != 0;
-        self.slots = counters::idle(core, self.slots);
-        self.responding_pools = extra::responding(core, self.model.pools);
+        self.slots = counters::idle(core, self);
+        self.pebs = pebs::Caps::examine(&self.cpuid, capabilities, core);
+        self.responding_pools = extra::responding(core, self.core.pools);
         // A hypervisor may pass the leaf through without the registers.
         self.lbr = self.lbr.filter(|caps| lbr::responds(lbr, caps));
     }
@@ -174,24 +217,88 @@ impl Intel {
         self.slots.0 != 0
     }
 
-    /// The name of the core, as perf expects it.
+    /// Whether each kind of core has a PMU of its own.
+    pub fn is_hybrid(&self) -> bool {
+        self.model.is_hybrid()
+    }
+
+    /// Whether `cpu` is this kind of core.
+    pub fn describes(&self, cpu: &impl Cpuid) -> bool {
+        self.model
+            .core_of(cpu)
+            .is_some_and(|(_, pmu)| pmu == self.pmu)
+    }
+
+    /// The name of the processor, as perf expects it.
     pub fn name(&self) -> &'static str {
         self.model.name
     }
 
+    /// The names and bits of the terms in `config`.
+    pub fn terms(&self) -> impl Iterator<Item = (&'static CStr, &'static str)> {
+        let has = |bits| self.cpuid.optional_bits & bits != 0;
+        let umask = if has(select::SECOND_UMASK) {
+            "8-15,40-47"
+        } else {
+            "8-15"
+        };
+        [
+            (c"event", "0-7"),
+            (c"umask", umask),
+            (c"edge", "18"),
+            (c"inv", "23"),
+            (c"cmask", "24-31"),
+        ]
+        .into_iter()
+        .chain(has(select::EQUAL).then_some((c"eq", "36")))
+    }
+
+    /// The events that have a name in sysfs, each with its code and any further terms.
+    pub fn events(&self) -> impl Iterator<Item = (&'static CStr, u16, &'static str)> + '_ {
+        let precision = &self.core.precision;
+        let [loads, stores] = precision.timed;
+        let generic = GENERIC.iter().filter(|event| event.is_present(self));
+        let memory = [
+            (c"mem-loads", loads, ",ldlat=3"),
+            (c"mem-stores", stores, ""),
+        ]
+        .into_iter()
+        .chain(
+            precision
+                .load_helper
+                .map(|code| (c"mem-loads-aux", code, "")),
+        )
+        .filter(|_| self.pebs.is_some());
+        generic
+            .map(|event| (event.name, event.code, ""))
+            .chain(
+                self.core
+                    .topdown
+                    .iter()
+                    .map(|&(name, code)| (name, code, "")),
+            )
+            .chain(memory)
+    }
+
+    /// The highest `precise_ip`.
+    pub fn max_precise(&self) -> u8 {
+        self.pebs
+            .map_or(0, |pebs| if pebs.distributed.0 == 0 { 2 } else { 3 })
+    }
+
     /// The names and bits of the terms in `config1`.
-    pub fn extra_terms(&self) -> &'static [(&'static core::ffi::CStr, &'static str)] {
-        self.model.extra_terms
+    pub fn extra_terms(&self) -> &'static [(&'static CStr, &'static str)] {
+        self.core.extra_terms
     }
 
     /// Whether the APIC entry is to be unmasked only after the counters are running again.
     #[inline]
     pub fn unmasks_late(&self) -> bool {
-        self.model.unmasks_late
+        self.core.unmasks_late
     }
 
     /// The periods that a counter can count: its top bit must be set for it to overflow in time.
-    pub fn limits(&self) -> Limits {
+    pub(super) fn limits(&self) -> Limits {
         let width = if self.wide_writes {
             self.cpuid.width
         } else {
@@ -201,6 +308,7 @@ impl Intel {
             min: 2,
             max: bit(width.wrapping_sub(1)).wrapping_sub(1),
             step: 1,
+            repeats: false,
         }
     }
 }

@@ -3,22 +3,28 @@
 //! Turns an event's attributes into register values and constraints.
 
 use super::{
+    caches::CacheEvent,
+    cores::constrain,
     counters::{self, select},
     events::{GENERIC, GENERIC_IDS},
     extra::{Choice, Extra},
     lbr::Filter,
-    models::CacheEvent,
+    pebs::{Format, Precise},
     Intel,
 };
 use crate::{
     abi::{branch, sample, Attr, Kind, Rate, Refusal},
     bits::when,
+    period::Limits,
     placement::Slots,
 };
 
 /// For an event of which we know nothing.
 const DEFAULT_RATE: u64 = 250_000;
 const CACHE_RATE: u64 = 25_000_000;
+/// The shortest period with precise distribution.
+const DISTRIBUTED_PERIOD: u64 = 128;
+const INSTRUCTIONS: u16 = 0x00c0;
 
 /// Everything about an event that is fixed once it is open.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +32,16 @@ pub struct Config {
     /// A general counter's select register, less the enable bit.
     pub(super) select: u64,
     pub(super) extra: Option<Extra>,
-    /// The counters that can count it.
+    /// The counters that can count it. There may be none.
     pub slots: Slots,
+    /// The periods that they can count it for.
+    pub limits: Limits,
+    /// What it wants of PEBS.
+    pub precise: Option<Precise>,
+    /// Whether it asks for a call stack, even if it leaves the LBR to its leader.
+    call_stack: bool,
+    /// The code of an event that must be in its group.
+    helper: Option<u16>,
     /// What it wants the LBR to record, if it turns the LBR on.
     pub filter: Option<Filter>,
     /// Whether its samples have a branch stack.
@@ -49,7 +63,7 @@ struct Meaning {
 fn cache_event(intel: &Intel, config: u64) -> Result<Meaning, Refusal> {
     let [cache, operation, result, ..] = config.to_le_bytes().map(usize::from);
     let outcomes = intel
-        .model
+        .core
         .caches
         .get(cache)
         .and_then(|cache| cache.chunks(2).nth(operation));
@@ -70,8 +84,11 @@ fn resolve(intel: &Intel, attr: &Attr) -> Result<Meaning, Refusal> {
             let unsupported =
                 select::ANY_THREAD | when(intel.cpuid.has_rtm, select::IN_TRANSACTION);
             Refusal::Invalid.when(attr.config & unsupported != 0)?;
+            // The topdown metrics, and auto counter reload.
+            Refusal::Invalid.when(attr.config as u16 & 0xf8ff == 0x8000)?;
+            Refusal::Invalid.when(attr.config2 != 0 && intel.cpuid.has_auto_reload)?;
             Ok(Meaning {
-                event: attr.config & select::USER_BITS,
+                event: attr.config & (select::USER_BITS | intel.cpuid.optional_bits),
                 parameter: attr.config1,
                 rate: DEFAULT_RATE,
             })
@@ -101,54 +118,100 @@ fn uses_lbr(attr: &Attr) -> bool {
     attr.branch_sample_type != 0 && !only_read_by_leader && !only_logged
 }
 
+/// The counters that can count `event`, with the precision that `attr` asks for.
+fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots {
+    let (core, code, is_plain) = (intel.core, event as u16, event & !select::CODE == 0);
+    let fixed = core.fixed_counter(code).filter(|_| is_plain);
+    let mut fixed = fixed.map_or(0, |number| 1u32.wrapping_shl(number));
+    // Codes with event number zero are names for the fixed counters, not real events.
+    let mut general = if fixed != 0 && code as u8 == 0 {
+        0
+    } else {
+        constrain(core.constraints, code).unwrap_or(u32::MAX)
+    };
+
+    let mut usable = intel.slots.0;
+    if let Some(pebs) = intel.pebs.filter(|_| attr.precise_ip != 0) {
+        let precision = &core.precision;
+        let is_instructions = is_plain && code == INSTRUCTIONS;
+        usable &= pebs.counters.0;
+        if let Some(only) = constrain(precision.constraints, code).filter(|_| is_plain) {
+            (general, fixed) = (only, 0);
+        }
+        if attr.precise_ip == 3 {
+            usable &= pebs.distributed.0;
+            fixed = is_instructions.into();
+            let must_be_fixed = is_instructions && precision.prefers_fixed && !logged;
+            general &= when(!must_be_fixed, precision.distributed.into()) as u32;
+        }
+        let is_weighed = attr.sample_type & (sample::WEIGHT | sample::WEIGHT_STRUCT) != 0;
+        if is_instructions && is_weighed && precision.untimed_instructions {
+            (general, fixed) = (general & 0xfe, 0);
+        }
+    }
+    if logged {
+        usable &= counters::slots(intel.lbr.map_or(0, |lbr| lbr.logging), 0).0;
+    }
+    Slots(counters::slots(general, fixed).0 & usable)
+}
+
 impl Config {
     /// Validates `attr`, for the event on its own.
     pub fn new(intel: &Intel, attr: &Attr) -> Result<Self, Refusal> {
-        Refusal::Unsupported.when(attr.precise_ip != 0)?;
+        Refusal::Unsupported.when(attr.precise_ip > intel.max_precise())?;
+        Refusal::Invalid.when(attr.precise_ip != 0 && !attr.is_sampling())?;
+        let mut limits = intel.limits();
+        if attr.precise_ip == 3 {
+            limits.min = DISTRIBUTED_PERIOD;
+            Refusal::Invalid.when(matches!(attr.rate, Rate::Period(..DISTRIBUTED_PERIOD)))?;
+        }
         let Meaning {
             event,
             parameter,
             rate,
         } = resolve(intel, attr)?;
         let extra = Extra::new(intel, event as u16, parameter)?;
+        let precise = Precise::new(intel, attr, u16::try_from(event).ok())?;
+        limits.repeats = precise.is_some_and(|precise| precise.reloads);
+        let adaptive = precise.is_some()
+            && intel
+                .pebs
+                .is_some_and(|pebs| pebs.format != Format::Architectural);
 
-        // KVM switches only the built-in driver's counters as it enters a guest.
+        // KVM switches only the built-in driver's counters as it enters a guest. There are no
+        // guests while adaptive PEBS is in use.
         let exclude = attr.exclude;
-        Refusal::Invalid
-            .when(exclude.host || exclude.idle || exclude.guest && intel.cpuid.has_vmx)?;
-
-        let is_plain = event & !select::CODE == 0;
-        let fixed = intel.model.fixed_counter(event as u16).filter(|_| is_plain);
-        // Codes with event number zero are names for the fixed counters, not real events.
-        let general = if fixed.is_some() && event as u8 == 0 {
-            0
-        } else {
-            intel.model.general_counters(event as u16)
-        };
-        let mut slots =
-            counters::slots(general, fixed.map_or(0, |number| 1u32.wrapping_shl(number)));
-        slots.0 &= intel.slots.0;
+        let may_see_guests = intel.cpuid.has_vmx && !adaptive;
+        Refusal::Invalid.when(exclude.host || exclude.idle || exclude.guest && may_see_guests)?;
 
         let logged = attr.branch_sample_type & branch::select::COUNTERS != 0;
-        if logged {
-            Refusal::Invalid.when(attr.config & !select::CODE != 0)?;
-            slots.0 &= counters::slots(intel.lbr.map_or(0, |lbr| lbr.logging), 0).0;
-        }
-        Refusal::Invalid.when(slots.0 == 0)?;
+        let can_log = intel.lbr.is_some_and(|lbr| lbr.logging != 0);
+        Refusal::Invalid.when(logged && (!can_log || attr.config & !select::CODE != 0))?;
 
+        let call_stack = attr.branch_sample_type & branch::select::CALL_STACK != 0;
         let filter = uses_lbr(attr)
             .then(|| Filter::new(attr.branch_sample_type))
             .transpose()?;
-        Refusal::Unsupported.when(filter.is_some() && intel.lbr.is_none())?;
+        let is_offered = intel.lbr.is_some_and(|lbr| lbr.call_stack || !call_stack);
+        Refusal::Unsupported.when(filter.is_some() && !is_offered)?;
 
+        let precision = &intel.core.precision;
+        let is_mem_loads = attr.kind == Kind::Raw && event as u16 == precision.timed[0];
         Ok(Self {
             select: event
-                | select::INTERRUPT
+                | when(precise.is_none(), select::INTERRUPT)
+                | when(adaptive, select::ADAPTIVE)
                 | when(!exclude.user, select::USER)
                 | when(!exclude.kernel, select::KERNEL)
                 | when(logged, select::LOG),
             extra,
-            slots,
+            slots: allowed_slots(intel, attr, event, logged),
+            limits,
+            precise,
+            call_stack,
+            helper: precision
+                .load_helper
+                .filter(|_| is_mem_loads && attr.sample_type & sample::DATA_SRC != 0),
             filter,
             reports_branches: attr.sample_type & sample::BRANCH_STACK != 0,
             first_period: match attr.rate {
@@ -164,10 +227,23 @@ impl Config {
         self.select & select::LOG != 0
     }
 
-    /// Validates the event under `leader`, which is `None` if that is another PMU's.
-    pub fn check_leader(&self, leader: Option<&Self>) -> Result<(), Refusal> {
-        Refusal::Invalid
-            .when(self.is_logged() && leader.is_none_or(|leader| leader.filter.is_none()))
+    /// Validates a period that is given later.
+    pub fn check_period(&self, period: u64) -> Result<(), Refusal> {
+        Refusal::Invalid.when(self.limits.min == DISTRIBUTED_PERIOD && period < DISTRIBUTED_PERIOD)
+    }
+
+    /// Validates the event as it joins `members`. `leader` is `None` if that is another PMU's.
+    pub fn check_group<'a, I: Iterator<Item = &'a Self>>(
+        &self,
+        leader: Option<&Self>,
+        members: impl Fn() -> I,
+    ) -> Result<(), Refusal> {
+        if self.is_logged() {
+            Refusal::Invalid.when(leader.is_none_or(|leader| leader.filter.is_none()))?;
+            Refusal::Invalid.when(self.call_stack || members().any(|member| member.call_stack))?;
+        }
+        let is_missing = |code| !members().any(|member| member.select as u16 == code);
+        Refusal::NoData.when(self.helper.is_some_and(is_missing))
     }
 
     /// Whether it can join `others` on a CPU, which has one LBR and few extra registers.

@@ -7,6 +7,7 @@
 use super::{Choice, Config, Intel};
 use crate::{
     bits::{bit, when},
+    catalog::LEGACY_COUNTERS,
     msr::{set, Access, Msr, Pmc},
     placement::{Slot, Slots},
 };
@@ -39,7 +40,10 @@ pub(super) mod select {
     const INVERT: u64 = bit(23);
     const COUNTER_MASK: u64 = Field::new(31, 24).mask;
     pub(crate) const IN_TRANSACTION: u64 = Field::new(33, 32).mask;
+    pub(crate) const ADAPTIVE: u64 = bit(34);
     pub(crate) const LOG: u64 = bit(35);
+    pub(crate) const EQUAL: u64 = bit(36);
+    pub(crate) const SECOND_UMASK: u64 = Field::new(47, 40).mask;
     /// What `config` may set.
     pub(crate) const USER_BITS: u64 = CODE | EDGE | INVERT | COUNTER_MASK;
 }
@@ -52,62 +56,92 @@ pub(super) fn slots(general: u32, fixed: u32) -> Slots {
 
 /// The slots' bits in the global registers.
 #[inline]
-fn global_bits(slots: Slots) -> u64 {
+pub(super) fn global_bits(slots: Slots) -> u64 {
     u64::from(slots.0 & 0xffff) | (u64::from(slots.0 >> 16) << 32)
 }
 
-enum Counter {
+/// The reverse of [`global_bits`].
+#[inline]
+pub(super) fn slots_of(global: u64) -> Slots {
+    slots(global as u32, (global >> 32) as u32)
+}
+
+pub(super) enum Counter {
     General(u32),
     Fixed(u32),
 }
 
 impl Counter {
     #[inline]
-    fn of(slot: Slot) -> Self {
+    pub(super) fn of(slot: Slot) -> Self {
         match slot.index() as u32 {
             number @ 0..16 => Self::General(number),
             number => Self::Fixed(number & 0xf),
         }
     }
 
+    /// Version 6 gives each counter four registers in a row.
+    #[inline]
+    fn row(&self, column: u32) -> Msr<Core> {
+        Msr::new(match *self {
+            Self::General(number) => 0x1900 | (number << 2) | column,
+            Self::Fixed(number) => 0x1980 | (number << 2) | column,
+        })
+    }
+
     #[inline]
     fn count(&self, intel: &Intel) -> Msr<Core> {
-        Msr::new(match *self {
-            Self::General(number) if intel.wide_writes => (number & 7).wrapping_add(0x4c1),
-            Self::General(number) => (number & 7).wrapping_add(0xc1),
-            Self::Fixed(number) => number.wrapping_add(0x309),
-        })
+        match *self {
+            _ if intel.has_rows() => self.row(0),
+            Self::General(number) if intel.wide_writes => legacy(0x4c1, number),
+            Self::General(number) => legacy(0xc1, number),
+            Self::Fixed(number) => Msr::new(number.wrapping_add(0x309)),
+        }
+    }
+
+    /// Its configuration for architectural PEBS. Where records go is not decided here.
+    #[inline]
+    pub(super) fn pebs_config(&self) -> Msr<Core> {
+        self.row(3)
     }
 }
 
-/// Only the first eight counters have such an address; beyond them lie unrelated registers.
+/// Only so many general counters have such an address; beyond them lie unrelated registers.
 #[inline]
-fn select_register(number: u32) -> Msr<Core> {
-    Msr::new((number & 7).wrapping_add(0x186))
+fn legacy(first: u32, number: u32) -> Msr<Core> {
+    Msr::new(number.min(LEGACY_COUNTERS - 1).wrapping_add(first))
 }
 
-/// A fixed counter's four bits of its control register.
+#[inline]
+fn select_register(intel: &Intel, number: u32) -> Msr<Core> {
+    if intel.has_rows() {
+        Counter::General(number).row(1)
+    } else {
+        legacy(0x186, number)
+    }
+}
+
+/// Fixed counter 0's bits of the control register, which has room for eight counters.
+const FIXED_BITS: u64 = 0xf_0000_000f;
+
 #[inline]
 fn fixed_field(number: u32, bits: u64) -> u64 {
     bits.wrapping_shl(number << 2)
 }
 
-/// Those of `slots` whose counters answer, and are not being used by firmware.
-pub(super) fn idle(registers: &impl Access<Core>, slots: Slots) -> Slots {
+/// The counters that answer, and are not being used by firmware.
+pub(super) fn idle(registers: &impl Access<Core>, intel: &Intel) -> Slots {
     let is_idle = |&slot: &Slot| match Counter::of(slot) {
-        Counter::General(8..) => false,
+        Counter::General(LEGACY_COUNTERS..) if !intel.has_rows() => false,
         Counter::General(number) => registers
-            .try_read(&select_register(number))
+            .try_read(&select_register(intel, number))
             .is_some_and(|value| value & select::ENABLE == 0),
+        Counter::Fixed(8..) => false,
         Counter::Fixed(number) => registers
             .try_read(&FIXED_CONTROL)
             .is_some_and(|value| value & fixed_field(number, 0b11) == 0),
     };
-    Slots(
-        slots
-            .filter(is_idle)
-            .fold(0, |all, slot| all | Slots::only(slot).0),
-    )
+    intel.slots.filter(is_idle).collect()
 }
 
 /// The overflows and freezes that await an acknowledgement.
@@ -118,7 +152,13 @@ impl Status {
     /// The counters that overflowed.
     #[inline]
     pub fn overflowed(self) -> Slots {
-        slots(self.0 as u32, (self.0 >> 32) as u32)
+        slots_of(self.0)
+    }
+
+    /// Whether the PEBS buffer, of either kind, has reached its threshold.
+    #[inline]
+    pub fn has_records(self) -> bool {
+        self.0 & (bit(54) | bit(62)) != 0
     }
 }
 
@@ -137,7 +177,7 @@ impl Counters {
     pub fn acquire(&self, registers: &impl Access<Core>, intel: &Intel) {
         self.found.store(registers.read(&GLOBAL_CONTROL), Release);
         let ours = intel.slots.filter_map(|slot| match Counter::of(slot) {
-            Counter::Fixed(number) => Some(fixed_field(number, 0xf)),
+            Counter::Fixed(number) => Some(fixed_field(number, FIXED_BITS)),
             Counter::General(_) => None,
         });
         let others = registers.read(&FIXED_CONTROL) & !ours.fold(0, |all, field| all | field);
@@ -192,7 +232,8 @@ impl Counters {
         );
     }
 
-    /// The events since [`Counters::load`].
+    /// The events since [`Counters::load`], if the counter has not reloaded itself. If it has,
+    /// add what that took off to `piece`.
     #[inline]
     pub fn elapsed(
         &self,
@@ -212,6 +253,7 @@ impl Counters {
     pub fn select(
         &self,
         registers: &impl Access<Core>,
+        intel: &Intel,
         slot: Slot,
         event: Option<(&Config, Choice)>,
     ) {
@@ -222,13 +264,14 @@ impl Counters {
             config.select & !select::CODE | u64::from(code) | select::ENABLE
         });
         match Counter::of(slot) {
-            Counter::General(number) => registers.write(&select_register(number), value),
+            Counter::General(number) => registers.write(&select_register(intel, number), value),
             Counter::Fixed(number) => {
                 let bits = when(value & select::KERNEL != 0, bit(0))
                     | when(value & select::USER != 0, bit(1))
-                    | when(value & select::INTERRUPT != 0, bit(3));
+                    | when(value & select::INTERRUPT != 0, bit(3))
+                    | when(value & select::ADAPTIVE != 0, bit(32));
                 self.fixed_control
-                    .fetch_and(!fixed_field(number, 0xf), SeqCst);
+                    .fetch_and(!fixed_field(number, FIXED_BITS), SeqCst);
                 self.fixed_control
                     .fetch_or(fixed_field(number, bits), SeqCst);
                 self.write_fixed_control(registers);
@@ -249,8 +292,19 @@ impl Counters {
 }
 
 impl Intel {
+    /// Reduces a difference of counts to their width. Returns `None` if it is negative.
     #[inline]
-    fn count_mask(&self) -> u64 {
+    pub fn forward_distance(&self, difference: u64) -> Option<u64> {
+        Some(difference & self.count_mask()).filter(|&events| events <= self.count_mask() >> 1)
+    }
+
+    #[inline]
+    fn has_rows(&self) -> bool {
+        self.cpuid.version >= 6
+    }
+
+    #[inline]
+    pub(super) fn count_mask(&self) -> u64 {
         bit(self.cpuid.width).wrapping_sub(1)
     }
 }

@@ -6,11 +6,11 @@ use super::Intel;
 use core::ffi::CStr;
 
 /// One of perf's generic hardware events.
-pub struct Generic {
+pub(super) struct Generic {
     /// Its name in sysfs.
-    pub name: &'static CStr,
+    pub(super) name: &'static CStr,
     /// Its code.
-    pub code: u16,
+    pub(super) code: u16,
     /// Its `PERF_COUNT_HW_*` number.
     pub(super) id: u64,
     /// Its bit in CPUID's list of absent events.
@@ -39,7 +39,7 @@ const fn generic(
 }
 
 /// The generic events that have an architectural code.
-pub const GENERIC: [Generic; 8] = [
+pub(super) const GENERIC: [Generic; 8] = [
     generic(0, c"cpu-cycles", 0x003c, 0, 500),
     generic(1, c"instructions", 0x00c0, 1, 500),
     generic(2, c"cache-references", 0x4f2e, 3, 25),
@@ -52,7 +52,7 @@ pub const GENERIC: [Generic; 8] = [
 
 impl Generic {
     /// Whether the processor can count it.
-    pub fn is_present(&self, intel: &Intel) -> bool {
+    pub(super) fn is_present(&self, intel: &Intel) -> bool {
         intel.cpuid.absent_events.wrapping_shr(self.cpuid_bit) & 1 == 0
     }
 }

@@ -52,7 +52,7 @@ pub(super) fn responding(registers: &impl Access<Core>, pools: &[Pool]) -> u32 {
 impl Extra {
     /// Returns `None` if `code` needs no extra register.
     pub(super) fn new(intel: &Intel, code: u16, value: u64) -> Result<Option<Self>, Refusal> {
-        for (number, &pool) in (0..).zip(intel.model.pools) {
+        for (number, &pool) in (0..).zip(intel.core.pools) {
             if let Some(asked) = pool.iter().find(|register| register.code == code) {
                 Refusal::Invalid.when(value & !asked.bits != 0)?;
                 Refusal::NoRegister.when(intel.responding_pools.wrapping_shr(number) & 1 == 0)?;

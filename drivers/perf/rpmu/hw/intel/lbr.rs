@@ -30,6 +30,7 @@ const INFO: u32 = 0x1200;
 const ENABLE: u64 = bit(0);
 const KERNEL: u64 = bit(1);
 const USER: u64 = bit(2);
+const CALL_STACK: u64 = bit(3);
 const CONDITIONAL: u64 = bit(16);
 const JUMP: u64 = bit(17);
 const INDIRECT_JUMP: u64 = bit(18);
@@ -58,7 +59,7 @@ const fn kind(kind: Type) -> u64 {
 const ABORTS: u64 = bit(16);
 
 /// For each of perf's filters, what the hardware must record and what we then keep.
-const FILTERS: [(u64, u64, u64); 8] = [
+const FILTERS: [(u64, u64, u64); 9] = [
     (
         select::ANY,
         CONDITIONAL | JUMP | INDIRECT_JUMP | CALL | INDIRECT_CALL | RETURN | FAR,
@@ -83,6 +84,11 @@ const FILTERS: [(u64, u64, u64); 8] = [
     (select::COND, CONDITIONAL, kind(Type::Conditional)),
     (select::IND_JUMP, INDIRECT_JUMP, kind(Type::IndirectJump)),
     (select::CALL, CALL, kind(Type::Call)),
+    (
+        select::CALL_STACK,
+        CALL_STACK | CALL | INDIRECT_CALL | RETURN,
+        kind(Type::Call) | kind(Type::IndirectCall) | kind(Type::Return),
+    ),
 ];
 
 /// The branches that one event wants.
@@ -98,7 +104,10 @@ impl Filter {
     /// Translates `branch_sample_type`.
     pub fn new(wanted: u64) -> Result<Self, Refusal> {
         let has = |bits| wanted & bits != 0;
-        Refusal::Unsupported.when(has(select::CALL_STACK))?;
+        let kinds =
+            select::ANY | select::ANY_CALL | select::ANY_RETURN | select::IND_CALL | select::COND;
+        let transactions = select::ABORT_TX | select::IN_TX | select::NO_TX;
+        Refusal::Invalid.when(has(select::CALL_STACK) && has(kinds | transactions))?;
         let either = !has(select::IN_TX | select::NO_TX);
         let mut filter = Self {
             control: ENABLE | when(has(select::USER), USER) | when(has(select::KERNEL), KERNEL),
@@ -110,6 +119,12 @@ impl Filter {
             filter.kinds |= when(has(selector), keep);
         }
         Ok(filter)
+    }
+
+    /// Whether a return takes its call off the LBR, which then holds the task's call stack.
+    #[inline]
+    pub fn is_call_stack(&self) -> bool {
+        self.control & CALL_STACK != 0
     }
 
     pub(super) fn control(&self) -> u64 {
@@ -139,9 +154,9 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Turns the LBR on, and has a counter's interrupt freeze it.
+    /// Turns the LBR on. A counter's interrupt freezes it, unless a call stack would lose returns.
     pub fn start(registers: &impl Access<Lbr>, filter: &Filter) -> Self {
-        let froze_before = registers.replace(&FREEZE_ON_PMI, true);
+        let froze_before = registers.replace(&FREEZE_ON_PMI, !filter.is_call_stack());
         registers.write(&CONTROL, filter.control);
         Self { froze_before }
     }
@@ -185,59 +200,83 @@ impl Order {
     }
 }
 
-/// A copy of the entries, newest first. Reporting leaves it intact, so it serves every event
-/// that overflows in one interrupt.
-#[derive(Default)]
-pub struct Snapshot {
-    /// `FROM`, `TO` and `INFO`.
-    entries: [[u64; 3]; DEPTH],
-    len: usize,
+/// `FROM`, `TO` and `INFO`.
+pub type RawEntry = [u64; 3];
+
+/// The entries of an LBR that is frozen or off, newest first.
+#[inline]
+pub fn entries<'a>(
+    registers: &'a impl Access<Lbr>,
+    caps: &LbrCaps,
+) -> impl Iterator<Item = RawEntry> + 'a {
+    (0..caps.depth.min(DEPTH as u32)).map_while(|index| {
+        let read = |base: u32| registers.read(&Msr::new(base | index));
+        let from = read(FROM);
+        (from != 0).then(|| [from, read(TO), read(INFO)])
+    })
 }
 
-impl Snapshot {
-    /// Copies the entries of a frozen LBR.
-    #[inline]
-    pub fn read(&mut self, registers: &impl Access<Lbr>, caps: &LbrCaps) {
-        self.len = 0;
-        for (index, entry) in (0..caps.depth).zip(&mut self.entries) {
-            let read = |base: u32| registers.read(&Msr::new(base | index));
-            let from = read(FROM);
-            if from == 0 {
-                break;
-            }
-            *entry = [from, read(TO), read(INFO)];
-            self.len = self.len.wrapping_add(1);
-        }
-    }
+/// The words that [`save`] needs. Zeros are an empty LBR.
+pub const SAVED_WORDS: usize = 3 * DEPTH;
 
-    /// Filters, decodes and reorders the entries into `stack`. `code` reads a byte of a program.
-    #[inline]
-    pub fn report(
-        &self,
-        filter: &Filter,
-        order: &Order,
-        code: impl Fn(u64) -> Option<u8>,
-        stack: &mut Stack,
-    ) {
-        let kept = self
-            .entries
-            .iter()
-            .take(self.len)
-            .filter_map(|&[from, to, info]| {
-                let flags = decode(filter, from, to, info, &code)?;
-                Some((
-                    Entry::new(from, to, flags),
-                    order.apply(COUNTS.get(info) as u8),
-                ))
-            });
-        stack.len = 0;
-        for ((entry, counts), (place, word)) in
-            kept.zip(stack.entries.iter_mut().zip(&mut stack.counts))
-        {
-            (*place, *word) = (entry, counts.into());
-            stack.len = stack.len.wrapping_add(1);
+/// Copies the entries of an LBR that is frozen or off.
+#[inline]
+pub fn save(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
+    let ended = entries(registers, caps).chain([[0; 3]]);
+    for (place, entry) in words.chunks_exact_mut(3).zip(ended) {
+        place
+            .iter_mut()
+            .zip(entry)
+            .for_each(|(word, value)| *word = value);
+    }
+}
+
+/// The entries that [`save`] copied.
+#[inline]
+pub fn saved(words: &[u64]) -> impl Iterator<Item = RawEntry> + '_ {
+    words.chunks_exact(3).map_while(|entry| {
+        entry
+            .try_into()
+            .ok()
+            .filter(|&[from, _, _]: &RawEntry| from != 0)
+    })
+}
+
+/// Replaces the entries of an LBR that is off, and uses the copy up.
+pub fn restore(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
+    wipe(registers, caps);
+    for (index, entry) in (0..caps.depth.min(DEPTH as u32)).zip(saved(words)) {
+        for (base, value) in [FROM, TO, INFO].into_iter().zip(entry) {
+            registers.write(&Msr::new(base | index), value);
         }
     }
+    words.iter_mut().take(1).for_each(|from| *from = 0);
+}
+
+/// Filters, decodes and reorders `entries` into `stack`. `code` reads a byte of a program.
+#[inline]
+pub fn report(
+    entries: impl Iterator<Item = RawEntry>,
+    filter: &Filter,
+    order: &Order,
+    code: impl Fn(u64) -> Option<u8>,
+    stack: &mut Stack,
+) {
+    let kept = entries.filter_map(|[from, to, info]| {
+        let flags = decode(filter, from, to, info, &code)?;
+        Some((
+            Entry::new(from, to, flags),
+            order.apply(COUNTS.get(info) as u8),
+        ))
+    });
+    let mut len = 0u64;
+    for ((place, word), (entry, counts)) in
+        stack.entries.iter_mut().zip(&mut stack.counts).zip(kept)
+    {
+        (*place, *word) = (entry, counts.into());
+        len = len.wrapping_add(1);
+    }
+    stack.len = len;
 }
 
 #[inline]

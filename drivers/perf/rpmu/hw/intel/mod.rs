@@ -1,18 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Intel's core PMU: architectural counters and the architectural LBR.
+//! Intel's core PMU: architectural counters, the architectural LBR, and PEBS.
 
+mod caches;
 mod caps;
 mod config;
+mod cores;
 pub mod counters;
 mod events;
 mod extra;
 mod far;
 pub mod lbr;
 mod models;
+pub mod pebs;
+pub mod record;
+mod sources;
 
 pub use caps::{Capabilities, Enumeration, Intel, LbrCaps, Unusable};
 pub use config::Config;
-pub use events::{Generic, GENERIC};
 pub use extra::Choice;
 pub(crate) use models::extra_registers;

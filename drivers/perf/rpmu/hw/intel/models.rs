@@ -1,214 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What CPUID does not say about each core. A code is a unit mask above an event number.
+//! The processors that we know, and the cores in each.
 
-use super::extra::{Pool, Register};
-use crate::cpu::Signature;
-use core::{ffi::CStr, ops::RangeInclusive};
+use super::cores::{self, Core};
+use crate::cpu::{Cpuid, Signature};
+use core::ffi::CStr;
 
-/// Events that only some general counters can count.
-struct Constraint {
-    events: RangeInclusive<u8>,
-    /// Empty for all.
-    umasks: &'static [u8],
-    counters: u32,
-}
-
-const fn only_on(counters: u32, events: RangeInclusive<u8>, umasks: &'static [u8]) -> Constraint {
-    Constraint {
-        events,
-        umasks,
-        counters,
-    }
-}
-
-/// One of perf's generic cache events.
-#[derive(Clone, Copy)]
-pub(super) enum CacheEvent {
-    /// This core cannot count it.
-    Absent,
-    /// It makes no sense, like a write to the instruction cache.
-    Meaningless,
-    /// A code, and the value of its extra register.
-    Code(u16, u64),
-}
-
-use CacheEvent::{Absent as NONE, Meaningless as NEVER};
-
-const fn code(code: u16) -> CacheEvent {
-    CacheEvent::Code(code, 0)
-}
-
-/// For reads, writes and prefetches: accesses, then misses.
-type Cache = [CacheEvent; 6];
+/// The PMUs of a hybrid processor, in the order of [`Model::cores`].
+const HYBRID_PMUS: [&CStr; 3] = [c"cpu_core", c"cpu_atom", c"cpu_lowpower"];
 
 pub(super) struct Model {
+    /// Its model numbers, in family 6.
+    numbers: &'static [u32],
+    /// As perf expects it.
     pub(super) name: &'static str,
-    /// Whether the APIC entry is to be unmasked only after the counters are running again.
-    pub(super) unmasks_late: bool,
-    /// For each fixed counter, the codes that it counts.
-    fixed: &'static [&'static [u16]],
-    /// The first match decides.
-    constraints: &'static [Constraint],
-    pub(super) pools: &'static [Pool],
-    /// The names and bits of `config1`.
-    pub(super) extra_terms: &'static [(&'static CStr, &'static str)],
-    /// L1 data, L1 code, last level, data TLB, code TLB, branch predictor, memory node.
-    pub(super) caches: [Cache; 7],
+    cores: &'static [&'static Core],
 }
 
-impl Model {
-    pub(super) fn fixed_counter(&self, code: u16) -> Option<u32> {
-        (0..)
-            .zip(self.fixed)
-            .find_map(|(number, codes)| codes.contains(&code).then_some(number))
-    }
-
-    /// The general counters that can count `code`, as a bitmap.
-    pub(super) fn general_counters(&self, code: u16) -> u32 {
-        let [event, umask] = code.to_le_bytes();
-        let applies = |rule: &&Constraint| {
-            rule.events.contains(&event) && (rule.umasks.is_empty() || rule.umasks.contains(&umask))
-        };
-        self.constraints
-            .iter()
-            .find(applies)
-            .map_or(u32::MAX, |rule| rule.counters)
+const fn model(
+    numbers: &'static [u32],
+    name: &'static str,
+    cores: &'static [&'static Core],
+) -> Model {
+    Model {
+        numbers,
+        name,
+        cores,
     }
 }
 
-const INSTRUCTIONS: &[u16] = &[0x00c0, 0x0100];
-const CYCLES: &[u16] = &[0x003c, 0x0200];
-const REFERENCE_CYCLES: &[u16] = &[0x013c, 0x0300];
-const SLOTS: &[u16] = &[0x0400];
-
-const OFFCORE_TERM: (&CStr, &str) = (c"offcore_rsp", "0-63");
-const LATENCY_TERM: (&CStr, &str) = (c"ldlat", "0-15");
-
-const fn register(code: u16, address: u32, bits: u64) -> Register {
-    Register {
-        code,
-        address,
-        bits,
-    }
-}
-
-const CRESTMONT: Model = Model {
-    name: "crestmont",
-    unmasks_late: false,
-    fixed: &[INSTRUCTIONS, CYCLES, REFERENCE_CYCLES],
-    constraints: &[only_on(0x03, 0xd0..=0xd0, &[0x05])],
-    pools: &[
-        &[
-            register(0x01b7, 0x1a6, 0x800f_f3ff_ffff_ffff),
-            register(0x02b7, 0x1a7, 0xf_f3ff_ffff_ffff),
-        ],
-        &[register(0x05d0, 0x3f6, 0xffff)],
-        &[register(0x0127, 0x1328, u64::MAX)],
-        &[register(0x0227, 0x1329, u64::MAX)],
-    ],
-    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"snoop_rsp", "0-63")],
-    caches: [
-        [code(0x81d0), NONE, code(0x82d0), NONE, NONE, NONE],
-        [code(0x0380), code(0x0280), NEVER, NEVER, NONE, NONE],
-        [
-            CacheEvent::Code(0x01b7, 0x1_0001),
-            CacheEvent::Code(0x01b7, 0x3f_bfc0_0001),
-            CacheEvent::Code(0x01b7, 0x1_0002),
-            CacheEvent::Code(0x01b7, 0x3f_bfc0_0002),
-            NONE,
-            NONE,
-        ],
-        [
-            code(0x81d0),
-            code(0x0e08),
-            code(0x82d0),
-            code(0x0e49),
-            NONE,
-            NONE,
-        ],
-        [NEVER, code(0x0481), NEVER, NEVER, NEVER, NEVER],
-        [code(0x00c4), code(0x00c5), NEVER, NEVER, NEVER, NEVER],
-        [NONE; 6],
-    ],
-};
-
-const GOLDEN_COVE: Model = Model {
-    name: "sapphire_rapids",
-    unmasks_late: true,
-    fixed: &[INSTRUCTIONS, CYCLES, REFERENCE_CYCLES, SLOTS],
-    constraints: &[
-        only_on(0xff, 0x2e..=0x2e, &[]),
-        only_on(0xff, 0x3c..=0x3c, &[]),
-        only_on(0x0f, 0x01..=0x8f, &[]),
-        only_on(0x0f, 0xa3..=0xa3, &[0x01, 0x02, 0x05, 0x06, 0x08, 0x0c]),
-        only_on(0x01, 0xa4..=0xa4, &[0x04, 0x08]),
-        only_on(0xfe, 0xcd..=0xcd, &[0x01]),
-        only_on(0x01, 0xcd..=0xcd, &[0x02]),
-        only_on(0x01, 0xce..=0xce, &[]),
-        only_on(0x0f, 0xd0..=0xdf, &[]),
-    ],
-    pools: &[
-        &[
-            register(0x012a, 0x1a6, 0x3f_ffff_ffff),
-            register(0x012b, 0x1a7, 0x3f_ffff_ffff),
-        ],
-        &[register(0x01cd, 0x3f6, 0xffff)],
-        &[
-            register(0x01c6, 0x3f7, 0x7f_ff1f),
-            register(0x40ad, 0x3f7, 0x7),
-            register(0x04c2, 0x3f7, 0x8),
-        ],
-    ],
-    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"frontend", "0-23")],
-    caches: [
-        [code(0x81d0), code(0xe124), code(0x82d0), NONE, NONE, NONE],
-        [NONE, code(0xe424), NEVER, NEVER, NONE, NONE],
-        [
-            CacheEvent::Code(0x012a, 0x1_0001),
-            CacheEvent::Code(0x012a, 0x3f_bfc0_0001),
-            CacheEvent::Code(0x012a, 0x3f_3ffc_0002),
-            CacheEvent::Code(0x012a, 0x3f_3fc0_0002),
-            NONE,
-            NONE,
-        ],
-        [
-            code(0x81d0),
-            code(0x0e12),
-            code(0x82d0),
-            code(0x0e13),
-            NONE,
-            NONE,
-        ],
-        [NEVER, code(0x0e11), NEVER, NEVER, NEVER, NEVER],
-        [code(0x04c4), code(0x04c5), NEVER, NEVER, NEVER, NEVER],
-        [
-            CacheEvent::Code(0x012a, 0x1_0400_0001),
-            CacheEvent::Code(0x012a, 0x7_3000_0001),
-            NONE,
-            NONE,
-            NONE,
-            NONE,
-        ],
-    ],
+#[rustfmt::skip]
+static MODELS: [Model; 11] = {
+    use cores::*;
+    [
+        model(&[0x8f, 0xcf], "sapphire_rapids", &[&GOLDEN_COVE_SERVER]),
+        model(&[0xad, 0xae], "granite_rapids", &[&REDWOOD_COVE_SERVER]),
+        model(&[0xbe], "gracemont", &[&GRACEMONT]),
+        model(&[0xaf, 0xb6], "crestmont", &[&CRESTMONT]),
+        model(&[0xdd], "darkmont", &[&DARKMONT_SERVER]),
+        model(&[0x97, 0x9a, 0xb7, 0xba, 0xbf], "alderlake_hybrid", &[&GOLDEN_COVE_CLIENT, &GRACEMONT]),
+        model(&[0xaa, 0xac, 0xb5], "meteorlake_hybrid", &[&REDWOOD_COVE_CLIENT, &CRESTMONT]),
+        model(&[0xbd], "lunarlake_hybrid", &[&LION_COVE, &SKYMONT]),
+        model(&[0xc6], "arrowlake_hybrid", &[&LION_COVE_IN_ARROW_LAKE, &SKYMONT]),
+        model(&[0xc5], "arrowlake_h_hybrid", &[&LION_COVE_IN_ARROW_LAKE, &SKYMONT, &CRESTMONT]),
+        model(&[0xcc, 0xd5], "pantherlake_hybrid", &[&LION_COVE, &DARKMONT_CLIENT]),
+    ]
 };
 
 pub(super) fn find(signature: Signature) -> Option<&'static Model> {
-    match (signature.family, signature.model) {
-        // Sapphire and Emerald Rapids.
-        (6, 0x8f | 0xcf) => Some(&GOLDEN_COVE),
-        // Sierra Forest and Grand Ridge.
-        (6, 0xaf | 0xb6) => Some(&CRESTMONT),
-        _ => None,
+    MODELS
+        .iter()
+        .find(|model| signature.family == 6 && model.numbers.contains(&signature.model))
+}
+
+/// Whether `cpu` is an Atom core. A hybrid whose Atom cores are fused off may not say.
+pub(super) fn is_atom(cpu: &impl Cpuid) -> bool {
+    cpu.core_type() >> 24 == 0x20
+}
+
+impl Model {
+    pub(super) fn is_hybrid(&self) -> bool {
+        self.cores.len() > 1
+    }
+
+    /// The core that `cpu` is, and the name of its PMU.
+    pub(super) fn core_of(&self, cpu: &impl Cpuid) -> Option<(&'static Core, &'static CStr)> {
+        const CRESTMONT_ID: u32 = 2;
+
+        let index = match self.cores {
+            [only] => return Some((only, c"cpu")),
+            _ if !is_atom(cpu) => 0,
+            [_, _, _] if cpu.core_type() & 0xff_ffff == CRESTMONT_ID => 2,
+            _ => 1,
+        };
+        Some((self.cores.get(index)?, HYBRID_PMUS.get(index)?))
     }
 }
 
 /// Every extra register of the processor, if we know it; some more than once.
 pub(crate) fn extra_registers(signature: Signature) -> impl Iterator<Item = u32> {
-    let pools = find(signature).map_or(&[][..], |model| model.pools);
-    pools
-        .iter()
-        .copied()
-        .flatten()
-        .map(|register| register.address)
+    let cores = find(signature).map_or(&[][..], |model| model.cores);
+    let pools = cores.iter().flat_map(|core| core.pools);
+    pools.copied().flatten().map(|register| register.address)
 }

@@ -5,6 +5,7 @@
 use hw::{
     cpu::{Cpuid, Leaf},
     ibs::Ibs,
+    intel::Intel,
     msr::{Access, Flag, Msr, Pmc},
 };
 use std::{cell::RefCell, collections::BTreeMap};
@@ -41,11 +42,20 @@ pub fn ibs(signature: u32, caps: u32) -> Ibs {
 pub fn sierra_forest() -> Cpu {
     Cpu(BTreeMap::from([
         ((0, 0), [0x1c, u32::from_le_bytes(*b"Genu"), 0, 0]),
-        ((1, 0), [0xa_06f3, 0, 1 << 15, 0]),
+        ((1, 0), [0xa_06f3, 0, (1 << 15) | 4, 1 << 21]),
         ((7, 0), [0, 0, 0, 1 << 19]),
         ((0xa, 0), [0x0730_0805, 0, 7, 0x8603]),
         ((0x1c, 0), [0xb, 7, 0xf_0007, 0]),
     ]))
+}
+
+/// Probes a core that has PEBS: of the architectural kind if CPUID says so.
+pub fn examined(cpu: &Cpu) -> Intel {
+    let format = if cpu.leaf(0x23, 5).eax == 0 { 5 } else { 15 };
+    let registers = Registers::with([(0x345, (format << 8) | (3 << 13))]);
+    let mut intel = Intel::probe(cpu).unwrap();
+    intel.examine(&registers, &registers, &registers);
+    intel
 }
 
 /// Registers that read as zero until written, and a list of the reads.

@@ -65,7 +65,8 @@ fn a_load_from_dram_is_decoded() {
         memory.latency,
         Some(Latency {
             access: 476,
-            instruction: 1271
+            instruction: 1271,
+            retire: 0
         })
     );
 }

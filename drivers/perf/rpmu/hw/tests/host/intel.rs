@@ -2,22 +2,15 @@
 
 use crate::{check, fakes::*};
 use hw::{
-    abi::Attr,
+    abi::{branch::select, Attr, Rate},
     intel::{counters::Counters, Choice, Config, Intel},
     placement::Slot,
 };
 use proptest::collection::vec;
-use std::collections::HashMap;
-
-fn examined(cpu: &Cpu) -> Intel {
-    let (mut intel, registers) = (Intel::probe(cpu).unwrap(), Registers::default());
-    intel.examine(&registers, &registers, &registers);
-    intel
-}
 
 fn sapphire_rapids() -> Cpu {
     let mut cpu = sierra_forest();
-    cpu.0.insert((1, 0), [0x8_06f8, 0, 1 << 15, 0]);
+    cpu.0.insert((1, 0), [0x8_06f8, 0, (1 << 15) | 4, 1 << 21]);
     cpu.0.insert((0xa, 0), [0x0830_0805, 0, 0xf, 0x8604]);
     cpu
 }
@@ -34,49 +27,6 @@ fn raw(intel: &Intel, config: u64, config1: u64) -> Config {
     .unwrap()
 }
 
-/// Reads Intel's event tables in `$RPMU_SILICON`, which are not part of the project.
-#[test]
-#[ignore = "needs RPMU_SILICON"]
-fn constraints_agree_with_intels_tables() {
-    for (name, cpu) in [
-        ("sapphirerapids", sapphire_rapids()),
-        ("sierraforest", sierra_forest()),
-    ] {
-        let path = format!(
-            "{}/intel/perfmon/{name}_core.tsv",
-            std::env::var("RPMU_SILICON").unwrap()
-        );
-        let (intel, table) = (examined(&cpu), std::fs::read_to_string(path).unwrap());
-        let mut lines = table.lines().map(|line| line.split('\t'));
-        let header = lines.next().unwrap();
-        let mut faults = Vec::new();
-        for line in lines {
-            let row: HashMap<_, _> = header.clone().zip(line).collect();
-            let first = |column: &str| {
-                u64::from_str_radix(&row[column].split(',').next().unwrap()[2..], 16).unwrap()
-            };
-            let ours = raw(&intel, first("EventCode") | (first("UMask") << 8), 0)
-                .slots
-                .0;
-            let agrees = match row["Counter"].strip_prefix("Fixed counter ") {
-                Some(number) => ours == 0x1_0000 << number.parse::<u32>().unwrap(),
-                None => {
-                    ours & 0xffff
-                        == row["Counter"]
-                            .split(',')
-                            .map(|n| 1 << n.parse::<u32>().unwrap())
-                            .sum()
-                }
-            };
-            faults.extend(
-                (!agrees).then(|| format!("{} {}: {ours:#x}", row["EventName"], row["Counter"])),
-            );
-        }
-        assert!(table.lines().count() > 200);
-        assert_eq!(faults, [""; 0], "{name}");
-    }
-}
-
 #[test]
 fn counters_that_firmware_runs_are_left_alone() {
     let mut intel = Intel::probe(&sierra_forest()).unwrap();
@@ -89,6 +39,7 @@ fn counters_that_firmware_runs_are_left_alone() {
     counters.acquire(&registers, &intel);
     counters.select(
         &registers,
+        &intel,
         Slot::new(16),
         Some((&instructions, Choice::default())),
     );
@@ -127,7 +78,12 @@ fn every_offcore_event_counts_with_its_own_value() {
                     ));
                 }
                 let codes = events.iter().map(|(config, choice, _)| {
-                    Counters::default().select(&registers, Slot::new(0), Some((config, *choice)));
+                    Counters::default().select(
+                        &registers,
+                        &intel,
+                        Slot::new(0),
+                        Some((config, *choice)),
+                    );
                     registers.get(0x186) as u16
                 });
                 for (code, event) in codes.collect::<Vec<_>>().into_iter().zip(&events) {
@@ -136,4 +92,20 @@ fn every_offcore_event_counts_with_its_own_value() {
             }
         },
     );
+}
+
+#[test]
+fn a_logged_precise_instruction_event_is_never_on_a_fixed_counter() {
+    let mut cpu = sierra_forest();
+    cpu.0.insert((1, 0), [0xb_06d1, 0, (1 << 15) | 4, 1 << 21]);
+    let mut attr = Attr {
+        config: 0xc0,
+        precise_ip: 3,
+        rate: Rate::Period(1000),
+        ..Attr::default()
+    };
+    let slots = |attr: &Attr| Config::new(&examined(&cpu), attr).unwrap().slots.0;
+    assert_eq!(slots(&attr), 0x1_0000);
+    attr.branch_sample_type = select::ANY | select::USER | select::COUNTERS;
+    assert_eq!(slots(&attr), 0x1);
 }

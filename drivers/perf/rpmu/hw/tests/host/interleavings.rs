@@ -46,6 +46,7 @@ struct Machine {
     at_risk: Cell<u64>,
     samples: Cell<u64>,
     must_be_stopped: Cell<bool>,
+    expects_late_nmi: Cell<bool>,
     steps: Cell<usize>,
     in_nmi: Cell<bool>,
     nmis: [(usize, Nmi); 2],
@@ -76,6 +77,7 @@ impl Machine {
             at_risk: Cell::new(0),
             samples: Cell::new(0),
             must_be_stopped: Cell::new(false),
+            expects_late_nmi: Cell::new(false),
             steps: Cell::new(0),
             in_nmi: Cell::new(false),
             nmis,
@@ -119,6 +121,8 @@ impl Machine {
         match nmi {
             Nmi::Own | Nmi::Throttling => {
                 let events = self.advance(u64::MAX);
+                let is_claimed = self.run.is_running() || self.expects_late_nmi.get();
+                assert!(events == 0 || is_claimed, "unclaimed: {:?}", self.nmis);
                 self.at_risk
                     .set(self.at_risk.get() + if self.run.is_running() { 0 } else { events });
             }
@@ -203,6 +207,10 @@ impl Counter for Machine {
         self.between_steps(|| self.count.set(self.count.get() + events));
     }
 
+    fn expect_late_nmi(&self) {
+        self.between_steps(|| self.expects_late_nmi.set(true));
+    }
+
     fn load(&self, piece: u64) {
         self.config.load::<Op>(self, &self.ibs, piece);
     }
@@ -227,6 +235,7 @@ fn exercise(caps: u32, nmis: [(usize, Nmi); 2]) -> usize {
     let context = format!("caps {caps:#x}, NMIs {nmis:?}");
     for _ in 0..2 {
         machine.must_be_stopped.set(false);
+        machine.expects_late_nmi.set(false);
         machine.run.start(&machine);
         assert_eq!(
             machine.is_enabled(),

@@ -4,7 +4,7 @@ use crate::{check, fakes::*};
 use hw::{
     abi::branch::{select::*, Stack, Type},
     intel::{
-        lbr::{Filter, Order, Snapshot},
+        lbr::{self, Filter, Order},
         Intel,
     },
     placement::Slot,
@@ -18,18 +18,22 @@ fn report(entries: &[[u64; 3]], wanted: u64, counters: &[Option<u32>], code: &[u
     let fields =
         |(i, entry): (u32, &[u64; 3])| [0x1500 + i, 0x1600 + i, 0x1200 + i].into_iter().zip(*entry);
     let registers = Registers::with((0..).zip(entries).flat_map(fields));
-    let mut snapshot = Snapshot::default();
-    snapshot.read(
-        &registers,
-        &Intel::probe(&sierra_forest()).unwrap().lbr.unwrap(),
-    );
+    let caps = Intel::probe(&sierra_forest()).unwrap().lbr.unwrap();
+    let mut words = [u64::MAX; lbr::SAVED_WORDS];
+    lbr::save(&registers, &caps, &mut words);
     let mut order = Order::default();
     counters
         .iter()
         .for_each(|counter| order.push(counter.map(Slot::new)));
     let mut stack = Stack::default();
     let read = |address: u64| code.get(address.wrapping_sub(0x100) as usize).copied();
-    snapshot.report(&Filter::new(wanted).unwrap(), &order, read, &mut stack);
+    lbr::report(
+        lbr::saved(&words),
+        &Filter::new(wanted).unwrap(),
+        &order,
+        read,
+        &mut stack,
+    );
     stack
 }
 

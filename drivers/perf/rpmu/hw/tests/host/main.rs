@@ -8,9 +8,11 @@ mod intel;
 mod interleavings;
 mod lbr;
 mod ownership;
+mod pebs;
 mod period;
 mod placement;
 mod probe;
+mod published;
 
 use proptest::{
     strategy::Strategy,

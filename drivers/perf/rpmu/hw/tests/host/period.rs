@@ -8,6 +8,7 @@ const IBS: Limits = Limits {
     min: 0x90,
     max: 0xf_fff0,
     step: 0x10,
+    repeats: false,
 };
 
 fn fresh(length: u64) -> Period {
@@ -53,6 +54,9 @@ fn pieces_add_up_to_the_period() {
 fn an_overshoot_shortens_the_next_period() {
     let mut period = fresh(0x1000);
     period.advance(0x1100);
+    assert_eq!(period.roll_over(&IBS), Some(0x1000));
+    assert_eq!(period.left, 0xf00);
+    period.advance(0x5000);
     assert_eq!(period.roll_over(&IBS), Some(0x1000));
     assert_eq!(period.left, 0xf00);
 }

@@ -115,7 +115,7 @@ fn intel_needs_counters_an_lbr_and_a_known_model() {
 fn the_catalog_has_only_what_cpuid_offers() {
     let group_of = |cpu: &Cpu, register| {
         let mut groups = Vec::new();
-        catalog::enumerate(cpu, |group, span| {
+        catalog::enumerate(std::slice::from_ref(cpu), |group, span| {
             groups.extend(span.registers().contains(&register).then_some(group.name()));
         });
         groups.join(" and ")

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads the records in a PEBS buffer, trusting nothing in them.
+
+use super::{counters::slots_of, pebs::Format};
+use crate::{
+    abi::Registers,
+    bits::{bit, when, Field},
+    placement::Slots,
+};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The processor writes to the buffer while we have it.
+pub type Words = [AtomicU64];
+
+/// What a record knows of its instruction's memory access.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Memory {
+    pub(super) address: u64,
+    pub(super) source: u64,
+    pub(super) latencies: u64,
+}
+
+/// One record. A group that it lacks is empty.
+#[derive(Clone, Copy, Default)]
+pub struct Record<'a> {
+    /// The counters that it is a sample of.
+    pub counters: Slots,
+    /// The time stamp counter.
+    pub tsc: u64,
+    pub(super) ip: u64,
+    pub(super) retire_latency: u16,
+    pub(super) memory: Option<Memory>,
+    registers: &'a Words,
+    branches: &'a Words,
+}
+
+#[inline]
+fn load<const N: usize>(words: &Words) -> Option<[u64; N]> {
+    Some(
+        words
+            .first_chunk::<N>()?
+            .each_ref()
+            .map(|word| word.load(Relaxed)),
+    )
+}
+
+/// Moves past `count` words, and returns them.
+#[inline]
+fn take<'a>(words: &mut &'a Words, count: u64) -> Option<&'a Words> {
+    let (taken, rest) = words.split_at_checked(count as usize)?;
+    *words = rest;
+    Some(taken)
+}
+
+impl<'a> Record<'a> {
+    /// The registers, after the instruction.
+    #[inline]
+    pub(super) fn registers(&self) -> Option<Registers> {
+        load(self.registers)
+    }
+
+    /// The LBR's entries, newest first: `FROM`, `TO` and `INFO`.
+    #[inline]
+    pub fn branches(&self) -> impl Iterator<Item = [u64; 3]> + 'a {
+        self.branches
+            .chunks_exact(3)
+            .map_while(|entry| load(entry).filter(|&[from, _, _]| from != 0))
+    }
+
+    #[inline]
+    fn adaptive(buffer: &mut &'a Words, has_retire_latency: bool) -> Option<Self> {
+        let [header, ip, counters, tsc] = load(buffer)?;
+        let mut rest = take(buffer, header >> 48 >> 3)?;
+        take(&mut rest, 4)?;
+        let mut group = |flag, words| take(&mut rest, when(header & flag != 0, words));
+        let memory = load(group(bit(0), 4)?);
+        let registers = group(bit(1), 18)?;
+        group(bit(2), 32)?;
+        let entries = Field::new(31, 24).get(header).wrapping_add(1);
+        Some(Self {
+            counters: slots_of(counters),
+            tsc,
+            ip,
+            retire_latency: when(has_retire_latency, header >> 32) as u16,
+            memory: memory.map(|[address, source, latencies]| Memory {
+                address,
+                source,
+                latencies,
+            }),
+            registers,
+            branches: group(bit(3), entries.wrapping_mul(3))?,
+        })
+    }
+
+    /// Adds the groups of one fragment, and returns whether another follows.
+    #[inline]
+    fn add_fragment(&mut self, buffer: &mut &'a Words) -> Option<bool> {
+        let [header] = load(buffer)?;
+        let mut rest = take(buffer, (header & 0xffff) >> 3)?;
+        take(&mut rest, 2)?;
+        let mut group = |flag, words| take(&mut rest, when(header & flag != 0, words));
+        if let Some([ip, counters, tsc, retire]) = load(group(bit(63), 6)?) {
+            (self.ip, self.counters, self.tsc) = (ip, slots_of(counters), tsc);
+            self.retire_latency = when(retire & bit(16) != 0, retire) as u16;
+        }
+        if let Some([address, _, _, _, _, source, latencies]) = load(group(bit(62), 8)?) {
+            self.memory = Some(Memory {
+                address,
+                source,
+                latencies,
+            });
+        }
+        if let registers @ [_, ..] = group(bit(61), 20)? {
+            self.registers = registers;
+        }
+        group(bit(49), 34)?;
+        const BRANCHES: Field = Field::new(41, 40);
+        if let Some([_, _, depth]) = load(group(BRANCHES.mask, 6)?) {
+            let entries = match BRANCHES.get(header) {
+                3 => depth,
+                eights => eights << 3,
+            };
+            self.branches = group(u64::MAX, entries.checked_mul(3)?)?;
+        }
+        // A fragment with nothing but a size pads the way to the next.
+        Some(header & bit(31) != 0 || header >> 16 == 0)
+    }
+
+    #[inline]
+    fn architectural(buffer: &mut &'a Words) -> Option<Self> {
+        let mut record = Self::default();
+        while record.add_fragment(buffer)? {}
+        Some(record)
+    }
+}
+
+/// The records in `buffer`, up to the first that makes no sense.
+#[inline]
+pub fn records(format: Format, mut buffer: &Words) -> impl Iterator<Item = Record<'_>> {
+    core::iter::from_fn(move || match format {
+        Format::Adaptive {
+            has_retire_latency, ..
+        } => Record::adaptive(&mut buffer, has_retire_latency),
+        Format::Architectural => Record::architectural(&mut buffer),
+    })
+}

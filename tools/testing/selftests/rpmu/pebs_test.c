@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Precise events against known answers, whichever driver is behind them. */
+#include <asm/perf_regs.h>
+#include <sys/ioctl.h>
+
+#include "kselftest_harness.h"
+
+#include "event.h"
+#include "loops.h"
+#include "machine.h"
+#include "totals.h"
+
+#define LAPS	200000
+#define PERIOD	1000
+/* The length of the load in hitting_loop. */
+#define LOAD_BYTES 4
+
+static char page[4096];
+
+FIXTURE(pebs) {
+};
+
+FIXTURE_SETUP(pebs)
+{
+	NEEDS_INTEL();
+	NEEDS_MODEL();
+	pin_to_cpu(core_cpu());
+}
+
+FIXTURE_TEARDOWN(pebs)
+{
+}
+
+static struct perf_event_attr precise(__u64 config, __u64 fields)
+{
+	return (struct perf_event_attr) {
+		.type = PERF_TYPE_RAW,
+		.config = config,
+		.exclude_kernel = 1,
+		.precise_ip = 2,
+		.sample_period = PERIOD,
+		.sample_type = PERF_SAMPLE_IP | fields,
+	};
+}
+
+static void work(const struct event *event, unsigned long laps)
+{
+	while_enabled(event)
+		hitting_loop(laps, page, sizeof(page));
+}
+
+static unsigned int samples_at(struct event *event, __u64 ip, bool exact)
+{
+	unsigned int samples = 0;
+
+	for_each_sample(event, sample)
+		samples += sample.ip == ip && !!(sample.misc & PERF_RECORD_MISC_EXACT_IP) == exact;
+	return samples;
+}
+
+TEST_F(pebs, samples_name_the_instruction_or_the_next)
+{
+	for (int level = 1; level <= 3; level++) {
+		struct perf_event_attr attr = precise(LOADS, 0);
+		struct event event;
+
+		attr.precise_ip = level;
+		event = event_open(attr, NULL);
+		work(&event, LAPS);
+		/* A few loads come before the loop, and one of them may be sampled. */
+		EXPECT_GE(samples_at(&event, hitting_load + (level == 1) * LOAD_BYTES, level > 1),
+			  LAPS / PERIOD - 1);
+		event_close(&event);
+	}
+}
+
+TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
+{
+	for (int wake = 0; wake < 2; wake++) {
+		struct perf_event_attr attr = precise(LOADS, 0);
+		__u64 nmis = model_total(TOTAL_NMIS);
+		struct event event;
+
+		/* Enough to fill the buffer more than once. */
+		attr.sample_period = wake ? PERIOD : 40;
+		attr.wakeup_events = wake;
+		event = event_open(attr, NULL);
+		work(&event, LAPS);
+		nmis = model_total(TOTAL_NMIS) - nmis;
+		EXPECT_EQ(LAPS / attr.sample_period, drain(&event) / 10 * 10);
+		EXPECT_EQ(LAPS / PERIOD, event_count(&event) / PERIOD);
+		EXPECT_GE(nmis, wake ? LAPS / PERIOD * 9 / 10 : 0);
+		EXPECT_LT(nmis, wake ? LAPS / PERIOD * 11 / 10 : 10);
+		event_close(&event);
+	}
+}
+
+TEST_F(pebs, a_running_count_includes_the_records_that_wait)
+{
+	struct event event = event_open(precise(STORES, 0), NULL);
+	unsigned long word;
+
+	event_enable(&event);
+	for (int i = 1; i <= 30; i++) {
+		counted_loop(10000, &word);
+		ASSERT_EQ(i * COUNTED_LOOP_STORES, event_count(&event) / 10000);
+	}
+	event_disable(&event);
+	EXPECT_EQ(event_count(&event) / PERIOD, drain(&event));
+}
+
+TEST_F(pebs, no_record_is_lost_when_a_restart_stretches_the_period)
+{
+	struct perf_event_attr attr = precise(STORES, 0);
+	unsigned int samples = 0;
+	struct event event;
+	unsigned long word;
+
+	/* Each restart with less than 128 to go counts 128, so each round has one sample. */
+	attr.precise_ip = 3;
+	attr.sample_period = 128;
+	event = event_open(attr, NULL);
+	for (int i = 0; i < 100; i++) {
+		while_enabled(&event)
+			counted_loop(200 / COUNTED_LOOP_STORES, &word);
+		samples += drain(&event) == 1;
+	}
+	EXPECT_GE(samples, 95);
+}
+
+TEST_F(pebs, the_period_of_a_batched_event_can_be_changed)
+{
+	struct event event = event_open(precise(LOADS, 0), NULL);
+	__u64 period = 2 * PERIOD;
+
+	NEEDS_RPMU(core_pmu());
+	while_enabled(&event) {
+		hitting_loop(LAPS, page, sizeof(page));
+		ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_PERIOD, &period));
+		hitting_loop(LAPS, page, sizeof(page));
+	}
+	EXPECT_EQ(LAPS / PERIOD * 3 / 2, (samples_at(&event, hitting_load, true) + 1) / 3 * 3);
+	EXPECT_EQ(2 * LAPS / PERIOD, event_count(&event) / PERIOD);
+}
+
+TEST_F(pebs, batched_samples_belong_to_the_task_that_took_them)
+{
+	struct event event = event_open_cpu(precise(INSTRUCTIONS, PERF_SAMPLE_TID), core_cpu());
+	unsigned int samples[2] = {};
+	pid_t child;
+
+	event_enable(&event);
+	child = fork();
+	for (int i = 0; i < 50; i++) {
+		(child ? hitting_loop : missing_loop)(1000, page, sizeof(page));
+		usleep(1);
+	}
+	if (!child)
+		_exit(0);
+	wait(NULL);
+	event_disable(&event);
+
+	for_each_sample(&event, sample) {
+		bool is_child = in_loop(sample.ip, missing_loop);
+
+		if (!is_child && !in_loop(sample.ip, hitting_loop))
+			continue;
+		ASSERT_EQ(is_child ? child : getpid(), sample.pid);
+		samples[is_child]++;
+	}
+	EXPECT_GT(samples[0], 250);
+	EXPECT_GT(samples[1], 250);
+}
+
+TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
+{
+	struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_TIME);
+	__u64 times[2][LAPS / PERIOD] = {}, late = 0;
+	struct event events[2];
+
+	/* The built-in driver dates records only by a stable clock, which QEMU's is not. */
+	NEEDS_RPMU(core_pmu());
+	/* The second samples the same loads, and is dated as it interrupts. */
+	events[0] = event_open(attr, NULL);
+	attr.precise_ip = 0;
+	events[1] = event_open(attr, &events[0]);
+	work(&events[0], LAPS);
+	for (int i = 0; i < 2; i++) {
+		size_t taken = 0;
+
+		for_each_sample(&events[i], sample) {
+			ASSERT_LT(taken, LAPS / PERIOD);
+			times[i][taken++] = sample.time;
+		}
+		ASSERT_EQ(LAPS / PERIOD, taken);
+	}
+	for (size_t i = 1; i < LAPS / PERIOD; i++)
+		late += times[0][i] < times[1][i - 1] || times[0][i] > times[1][i];
+	EXPECT_LT(late, LAPS / PERIOD / 10);
+}
+
+TEST_F(pebs, events_that_share_the_buffer_get_their_own_fields)
+{
+	struct perf_event_attr attr = precise(BRANCHES, PERF_SAMPLE_REGS_INTR);
+	struct event loads = event_open(precise(LOADS, PERF_SAMPLE_ADDR), NULL), branches;
+	unsigned int samples[2] = {};
+
+	attr.sample_regs_intr = BIT(PERF_REG_X86_SI);
+	branches = event_open(attr, NULL);
+	while_enabled(&loads) {
+		hitting_loop(LAPS, page, sizeof(page));
+		work(&branches, LAPS);
+	}
+	for_each_sample(&loads, sample)
+		samples[0] += sample.ip == hitting_load && sample.addr - (__u64)page < sizeof(page);
+	for_each_sample(&branches, sample)
+		samples[1] += in_loop(sample.ip, hitting_loop) && sample.intr_reg == (__u64)page;
+	EXPECT_GE(samples[0], 2 * LAPS / PERIOD - 1);
+	EXPECT_GE(samples[1], LAPS / PERIOD - 1);
+}
+
+TEST_F(pebs, a_sample_has_a_call_chain_and_its_own_registers)
+{
+	struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER);
+	unsigned int samples = 0;
+	struct event event;
+
+	attr.sample_regs_user = BIT(PERF_REG_X86_IP);
+	event = event_open(attr, NULL);
+	work(&event, LAPS);
+	for_each_sample(&event, sample) {
+		samples += sample.user_reg == hitting_load && sample.nr_callchain > 1 &&
+			   in_loop(sample.callchain[1], hitting_loop);
+	}
+	EXPECT_GE(samples, LAPS / PERIOD * 9 / 10);
+}
+
+TEST_F(pebs, slow_loads_have_an_address_a_source_and_a_latency)
+{
+	__u64 fields = PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT;
+	struct perf_event_attr attr = precise(named_event("mem-loads"), fields);
+	char *buffer = big_buffer();
+	unsigned int from_ram = 0;
+	struct event event, leader = open_mem_loads_leader();
+
+	attr.config1 = 100;
+	event = event_open(attr, &leader);
+	while_enabled(&leader) {
+		hitting_loop(LAPS, page, sizeof(page));
+		missing_loop(LAPS, buffer, BIG_BUFFER);
+	}
+	for_each_sample(&event, sample) {
+		union perf_mem_data_src source = { sample.data_src };
+
+		ASSERT_GE(sample.weight, 100);
+		ASSERT_EQ(PERF_MEM_OP_LOAD, (int)source.mem_op);
+		from_ram += sample.ip == missing_load && sample.addr - (__u64)buffer < BIG_BUFFER &&
+			    source.mem_lvl_num == PERF_MEM_LVLNUM_RAM;
+	}
+	EXPECT_GT(from_ram, LAPS / PERIOD * 3 / 4);
+}
+
+TEST_F(pebs, bad_events_are_refused)
+{
+	struct perf_event_attr attr = precise(LOADS, 0);
+	__u64 period = 127;
+
+	attr.precise_ip = 3;
+	EXPECT_EQ(-1, ioctl(event_open(attr, NULL).fd, PERF_EVENT_IOC_PERIOD, &period));
+	attr.sample_period = period;
+	EXPECT_EQ(EINVAL, open_errno(attr, -1));
+	attr.sample_period = 0;
+	EXPECT_EQ(EINVAL, open_errno(attr, -1));
+}
+
+TEST_HARNESS_MAIN
