@@ -8,22 +8,30 @@ endif
 rpmu_dir := drivers/perf/rpmu
 rpmu_hw := $(rpmu_dir)/hw/hw.o
 rpmu_perf := $(rpmu_dir)/perf/perf.o
+rpmu_shims := $(rpmu_dir)/perf/shims.o $(rpmu_dir)/perf/unexported_calls.o
+rpmu_exports := $(rpmu_dir)/perf/exports_generated.h
 rpmu_bindings := $(rpmu_dir)/perf/bindings_generated.rs
 
 obj-$(CONFIG_RPMU) += rpmu.o
 rpmu-y := $(rpmu_dir)/rpmu.o $(rpmu_perf) $(rpmu_hw)
-rpmu-y += $(rpmu_dir)/perf/shims.o $(rpmu_dir)/perf/unexported_calls.o
+rpmu-y += $(rpmu_shims) $(rpmu_dir)/perf/exports.o
 
-ccflags-y := -I$(src)/include
+rpmu_test_dir := tools/testing/selftests/rpmu/modules
+rpmu_rust_users := samples/rpmu/rpmu_clock.o $(rpmu_test_dir)/rpmu_reservation_test.o
+obj-$(CONFIG_RPMU_SAMPLES) += samples/rpmu/rpmu_claim.o samples/rpmu/rpmu_clock.o
+obj-$(CONFIG_RPMU_TESTS) += $(rpmu_test_dir)/rpmu_msr_test.o $(rpmu_test_dir)/rpmu_reservation_test.o
+
+ccflags-y := -I$(src)/include -I$(obj)/$(rpmu_dir)/perf
 
 # Three crates, each compiled against the metadata of those before it.
 rpmu_out := $(abspath $(obj))
 RUSTFLAGS_$(rpmu_hw) := --emit=metadata=$(rpmu_out)/libhw.rmeta
 RUSTFLAGS_$(rpmu_perf) := --emit=metadata=$(rpmu_out)/libperf.rmeta -L$(rpmu_out) --extern hw
-RUSTFLAGS_$(rpmu_dir)/rpmu.o := -L$(rpmu_out) --extern hw --extern perf
+$(foreach user,$(rpmu_dir)/rpmu.o $(rpmu_rust_users), \
+	$(eval RUSTFLAGS_$(user) := -L$(rpmu_out) --extern hw --extern perf))
 $(obj)/$(rpmu_perf): $(obj)/$(rpmu_hw) $(obj)/$(rpmu_bindings)
 $(obj)/$(rpmu_perf): export RPMU_BINDINGS := $(rpmu_out)/$(rpmu_bindings)
-$(obj)/$(rpmu_dir)/rpmu.o: $(obj)/$(rpmu_perf)
+$(addprefix $(obj)/,$(rpmu_dir)/rpmu.o $(rpmu_rust_users)): $(obj)/$(rpmu_perf)
 
 # libclang knows few of GCC's options, so it gets those that affect declarations.
 rpmu_bindgen_cflags = --target=x86_64-linux-gnu -w -fno-builtin -D__BINDGEN__ -DMODULE \
@@ -37,5 +45,27 @@ quiet_cmd_rpmu_bindgen = BINDGEN $@
 $(obj)/$(rpmu_bindings): $(src)/include/rpmu/bindings.h $(src)/include/rpmu/bindgen_parameters FORCE
 	$(call if_changed_dep,rpmu_bindgen)
 
-targets += $(rpmu_bindings)
-clean-files := $(rpmu_bindings) libhw.rmeta libperf.rmeta
+quiet_cmd_rpmu_exports = EXPORTS $@
+      cmd_rpmu_exports = $(NM) -p --defined-only $(real-prereqs) | \
+	awk '$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|rpmu_)/ && $$3 !~ /^rpmu_msr_/ \
+		{ printf "EXPORT_TO_RUST(%s);\n", $$3 }' >$@
+
+$(obj)/$(rpmu_exports): $(addprefix $(obj)/,$(rpmu_hw) $(rpmu_perf) $(rpmu_shims)) FORCE
+	$(call if_changed,rpmu_exports)
+$(obj)/$(rpmu_dir)/perf/exports.o: $(obj)/$(rpmu_exports)
+
+quiet_cmd_rpmu_rustdoc = RUSTDOC $<
+      cmd_rpmu_rustdoc = RPMU_BINDINGS=$(rpmu_out)/$(rpmu_bindings) OBJTREE=$(abspath $(objtree)) \
+	$(RUSTDOC) $(filter-out --remap-path-% -Wclippy::% -Dclippy::% -Aclippy::%,$(rust_flags)) -Dwarnings \
+		-Zcrate-attr=no_std -Zunstable-options --sysroot=/dev/null -L $(objtree)/rust -L$(rpmu_out) \
+		--extern pin_init --extern kernel $(if $(findstring /perf/perf.rs,$<),--extern hw) \
+		--output $(rpmu_out)/rustdoc $<
+
+$(obj)/rustdoc/hw/index.html: $(src)/$(rpmu_hw:.o=.rs) $(obj)/$(rpmu_hw)
+	$(call cmd,rpmu_rustdoc)
+$(obj)/rustdoc/perf/index.html: $(src)/$(rpmu_perf:.o=.rs) $(obj)/$(rpmu_perf) $(obj)/rustdoc/hw/index.html
+	$(call cmd,rpmu_rustdoc)
+always-$(RPMU_RUSTDOC) += rustdoc/perf/index.html
+
+targets += $(rpmu_bindings) $(rpmu_exports)
+clean-files := $(rpmu_bindings) $(rpmu_exports) libhw.rmeta libperf.rmeta rustdoc/

@@ -8,11 +8,17 @@ SILICON ?= ../shared/silicon
 kernel_cc = $(shell command -v "$$(sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*gcc[^ ]*\) .*/\1/p' \
 	"$(KDIR)/.config" 2>/dev/null)")
 
-.PHONY: modules clean prepare demo test test-long help
+.PHONY: modules samples clean prepare doc demo test test-long help
 
 modules clean:
 	+@tree=$$(tools/check-kernel "$(KDIR)" $(RUSTC)) && \
 	$(MAKE) -C "$$tree" M="$(CURDIR)" $(addprefix CC=,$(notdir $(kernel_cc))) $@
+
+samples:
+	+@$(MAKE) CONFIG_RPMU_SAMPLES=m modules
+
+doc:
+	@tools/vm/enter tools/doc
 
 prepare:
 	@tools/rust-metadata "$(KDIR)"
@@ -25,8 +31,10 @@ test test-long:
 
 help:
 	@echo 'make            build rpmu.ko against KDIR (default: the running kernel)'
+	@echo 'make samples    also build the modules in samples/rpmu'
 	@echo "make prepare    regenerate the Rust metadata that Debian's headers lack"
 	@echo 'make clean      remove what make built'
+	@echo "make doc        build the manual and the wrapper's rustdoc"
 	@echo 'make demo       record with rpmu in a virtual machine, on modelled hardware'
 	@echo 'make test       run the linters, the host tests and the kselftests'
-	@echo "make test-long  run perf's own IBS tests under both drivers"
+	@echo "make test-long  run perf's own tests, and the slow suites"

@@ -5,6 +5,7 @@
 
 #include <linux/cpu.h>
 #include <linux/device.h>
+#include <linux/hrtimer.h>
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
@@ -13,6 +14,7 @@
 #include <linux/slab.h>
 #include <linux/syscore_ops.h>
 #include <linux/uaccess.h>
+#include <rpmu/msr.h>
 
 #include <asm/apic.h>
 #include <asm/nmi.h>
@@ -24,7 +26,7 @@ enum {
 };
 
 /* shims.c: inline functions and macros, each under its own name. */
-extern struct mutex rpmu_allocator_lock;
+extern struct mutex rpmu_global_lock;
 
 unsigned long rpmu_local_irq_save(void);
 void rpmu_local_irq_restore(unsigned long flags);
@@ -59,14 +61,15 @@ int rpmu_cpuhp_state_add_instance(int state, struct hlist_node *node);
 void rpmu_cpuhp_state_remove_instance(int state, struct hlist_node *node);
 void rpmu_cpuhp_remove_multi_state(int state);
 
-u64 rpmu_rdmsr(u32 msr);
-void rpmu_wrmsr(u32 msr, u64 value);
 int rpmu_rdmsr_safe(u32 msr, u64 *value);
 int rpmu_wrmsr_safe(u32 msr, u64 value);
-u64 rpmu_rdpmc(u32 index);
 u32 rpmu_apic_read(u32 reg);
 void rpmu_apic_write(u32 reg, u32 value);
 void rpmu_inc_perf_irq_stat(void);
+
+struct pt_regs *rpmu_get_irq_regs(void);
+void rpmu_hrtimer_start(struct hrtimer *timer, u64 nanoseconds);
+void rpmu_hrtimer_forward_now(struct hrtimer *timer, u64 nanoseconds);
 
 typedef ssize_t (*rpmu_show_fn)(struct device *dev, struct device_attribute *attr, char *buf);
 void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_show_fn show);

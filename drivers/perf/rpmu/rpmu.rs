@@ -16,7 +16,7 @@ mod ibs;
 mod intel;
 
 use hw::cpu::{Cpuid, Vendor};
-use kernel::prelude::*;
+use kernel::{debugfs::Dir, prelude::*};
 use perf::{allocator::Allocator, cpu::ThisCpu, sysfs::Files};
 
 module! {
@@ -62,7 +62,7 @@ impl kernel::Module for Rpmu {
         let mut this = Self {
             _ibs: None,
             _intel: None,
-            _allocator: Allocator::new()?,
+            _allocator: Allocator::new(&Dir::new(NAME))?,
         };
         match ThisCpu.vendor() {
             Vendor::Amd if ibs => this._ibs = Some(ibs::Driver::new(module)?),

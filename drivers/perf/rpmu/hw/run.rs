@@ -3,7 +3,7 @@
 //! Starting, stopping, reading and serving one event's counter.
 //!
 //! All of it happens on one CPU, but an NMI can land between any two steps, and can itself read,
-//! stop, or serve an overflow. Nothing here waits. Instead, the [`State`] says who may touch the
+//! stop, or serve an overflow. Nothing here waits. Instead, the state says who may touch the
 //! counter and the period, and an NMI that finds them taken leaves them alone.
 //!
 //! ```text

@@ -5,11 +5,10 @@
 mod unit;
 
 use hw::ibs::{self, Fetch, Ibs, Op, Unit, Unusable};
-use kernel::{prelude::*, sync::Arc};
+use kernel::prelude::*;
 use perf::{
     cpu::ThisCpu,
     msr::Claim,
-    nmi::Dispatcher,
     takeover::{Builtin, Takeover},
     Description, Registration,
 };
@@ -53,7 +52,6 @@ struct Setup<'a> {
     ibs: Ibs,
     lvt_offset: u8,
     takeover: &'a Takeover,
-    dispatcher: &'a Arc<Dispatcher>,
 }
 
 impl Setup<'_> {
@@ -75,7 +73,7 @@ impl Setup<'_> {
             ..Description::new(U::NAME, self.module, files)
         };
         let pmu = UnitPmu::new(self.ibs, self.lvt_offset)?;
-        Registration::with_nmi(description, pmu, self.dispatcher).map(Some)
+        Registration::with_nmi(description, pmu).map(Some)
     }
 }
 
@@ -83,14 +81,12 @@ impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
         let ibs = probe()?;
         let lvt_offset = lvt_offset()?;
-        let dispatcher = Dispatcher::new()?;
-        let takeover = Takeover::new(&BUILTIN, &dispatcher)?;
+        let takeover = Takeover::new(&BUILTIN)?;
         let setup = Setup {
             module,
             ibs,
             lvt_offset,
             takeover: &takeover,
-            dispatcher: &dispatcher,
         };
         // The units share one interrupt. The first to be registered finds it as it was, and so
         // must be the last to go.

@@ -11,7 +11,6 @@ use kernel::prelude::*;
 use perf::{
     cpu::{with_core_types, Cpu},
     msr::Claim,
-    nmi::Dispatcher,
     sysfs::Files,
     takeover::{Builtin, Takeover},
     Description, Registration, TaskMemory, TypeNumber,
@@ -86,8 +85,7 @@ impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
         let name =
             with_core_types(|cpus| cpus.iter().try_fold("", |_, cpu| Ok(probe(cpu)?.name())))?;
-        let dispatcher = Dispatcher::new()?;
-        let takeover = Takeover::new(&BUILTIN, &dispatcher)?;
+        let takeover = Takeover::new(&BUILTIN)?;
         let mut cores = KVec::<Intel>::new();
         with_core_types(|cpus| {
             for cpu in cpus {
@@ -117,10 +115,7 @@ impl Driver {
                 intel,
                 resources: resources.clone(),
             };
-            pmus.push(
-                Registration::with_nmi(description, pmu, &dispatcher)?,
-                GFP_KERNEL,
-            )?;
+            pmus.push(Registration::with_nmi(description, pmu)?, GFP_KERNEL)?;
         }
         pr_info!("driving the Intel core PMU ({name})\n");
         Ok(Self {

@@ -2,21 +2,26 @@
 
 //! The allocator that gives every PMU register one owner. Everything here may sleep.
 //!
-//! Drivers use it through [`crate::msr`].
+//! The module's own drivers use it through [`crate::msr`]. Other Rust modules hold a
+//! [`Reservation`], and C modules have `include/rpmu/msr.h`.
 
-use crate::{bindings, cpu::with_core_types, may_log};
+use crate::{bindings, cpu::with_core_types, global::Global, may_log, msr::Register};
 use core::{
-    cell::UnsafeCell,
     ops::{Deref, DerefMut},
-    sync::atomic::{AtomicU32, Ordering},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering},
 };
 use hw::{
     catalog::{self, Legacy},
     ownership::{self, Owner, Range, Storage, Table},
 };
-use kernel::{prelude::*, sync::Mutex};
+use kernel::{
+    debugfs::{Dir, File},
+    fmt,
+    prelude::*,
+};
 
-pub use hw::ownership::{Name, Span};
+use hw::ownership::Name;
+pub use hw::ownership::Span;
 
 struct Ranges(KVVec<Range>);
 
@@ -45,19 +50,10 @@ impl Storage for Ranges {
     }
 }
 
-fn with_table<R>(operation: impl FnOnce(&mut Table<Ranges>) -> R) -> R {
-    struct Guarded(UnsafeCell<Table<Ranges>>);
-    // SAFETY: It is reached only below, under the lock.
-    unsafe impl Sync for Guarded {}
-    static TABLE: Guarded = Guarded(UnsafeCell::new(Table::new(Ranges(KVVec::new()))));
+static EXISTS: AtomicBool = AtomicBool::new(false);
+static TABLE: Global<Table<Ranges>> = Global::new(Table::new(Ranges(KVVec::new())));
 
-    // SAFETY: The mutex is static, and initialised at compile time.
-    let _guard = unsafe { Mutex::<()>::from_raw(&raw mut bindings::rpmu_allocator_lock) }.lock();
-    // SAFETY: We hold the lock.
-    operation(unsafe { &mut *TABLE.0.get() })
-}
-
-fn errno(error: ownership::Error) -> Error {
+pub(crate) fn errno(error: ownership::Error) -> Error {
     use ownership::Error::*;
 
     match error {
@@ -70,7 +66,7 @@ fn errno(error: ownership::Error) -> Error {
     }
 }
 
-fn name(text: &[u8]) -> Result<Name> {
+pub(crate) fn name(text: &[u8]) -> Result<Name> {
     Name::new(text).map_err(errno)
 }
 
@@ -102,9 +98,9 @@ fn release_legacy((register, kind): (u32, Legacy)) {
     }
 }
 
-fn claim(owner: Owner, spans: &[Span]) -> Result {
+pub(crate) fn claim(owner: Owner, spans: &[Span]) -> Result {
     let wanter = owner.name;
-    with_table(|table| {
+    TABLE.with(|table| {
         table.claim(owner, spans).map_err(|error| {
             match error {
                 ownership::Error::Taken(register, holder) if may_log() => {
@@ -133,23 +129,32 @@ fn claim(owner: Owner, spans: &[Span]) -> Result {
     })
 }
 
-fn release(owner: Owner, spans: &[Span]) -> Result {
-    with_table(|table| {
+pub(crate) fn release(owner: Owner, spans: &[Span]) -> Result {
+    TABLE.with(|table| {
         table.release(owner, spans).map_err(errno)?;
         legacy(spans).for_each(release_legacy);
         Ok(())
     })
 }
 
-/// Appends the spans of a group to `spans`.
-fn spans_of(group: &[u8], spans: &mut KVec<Span>) -> Result {
-    let group = name(group)?;
-    with_table(|table| {
-        table
-            .group(group)
-            .try_for_each(|span| spans.push(span, GFP_KERNEL))
-    })?;
-    Ok(())
+/// The spans of `groups`. It is `ENOENT` if none of them exists.
+pub(crate) fn spans_of<'a>(groups: impl IntoIterator<Item = &'a [u8]>) -> Result<KVec<Span>> {
+    let mut spans = KVec::new();
+    for group in groups {
+        let group = name(group)?;
+        TABLE.with(|table| {
+            table
+                .group(group)
+                .try_for_each(|span| spans.push(span, GFP_KERNEL))
+        })?;
+    }
+    Some(spans).filter(|spans| !spans.is_empty()).ok_or(ENOENT)
+}
+
+/// `count` adjacent registers, from `first`. It is `EINVAL` if there are none, they wrap, or there
+/// are more than [`Span::MAX_COUNT`].
+pub fn span(first: u32, count: u32) -> Result<Span> {
+    Span::new(first, count).map_err(errno)
 }
 
 /// Registers that have one owner until this is dropped.
@@ -164,6 +169,7 @@ impl Reservation {
     pub fn new(owner: &CStr, spans: KVec<Span>) -> Result<Self> {
         static KEYS: AtomicU32 = AtomicU32::new(0);
 
+        // Odd, for owners in C have only a name, and the key zero.
         let key = KEYS.fetch_add(2, Ordering::Relaxed) | 1;
         let owner = Owner {
             name: name(owner.to_bytes())?,
@@ -175,14 +181,16 @@ impl Reservation {
 
     /// Claims whole groups, by name. It is `ENOENT` if none of them exists.
     pub fn of_groups<'a>(owner: &CStr, groups: impl IntoIterator<Item = &'a str>) -> Result<Self> {
-        let mut spans = KVec::new();
-        for group in groups {
-            spans_of(group.as_bytes(), &mut spans)?;
-        }
-        if spans.is_empty() {
-            return Err(ENOENT);
-        }
-        Self::new(owner, spans)
+        Self::new(owner, spans_of(groups.into_iter().map(str::as_bytes))?)
+    }
+
+    /// Access to one of the registers, or `None` if it is not among them.
+    pub fn register(&self, address: u32) -> Option<Register<'_>> {
+        let is_ours = self
+            .spans
+            .iter()
+            .any(|span| span.registers().contains(&address));
+        is_ours.then(|| Register::new(address))
     }
 }
 
@@ -196,17 +204,29 @@ impl Drop for Reservation {
 /// Makes registers known under a new name, for as long as the allocator lives.
 ///
 /// It is `EEXIST` if the name or any of the registers is known already.
-pub fn add_group(group: &[u8], spans: &[Span]) -> Result {
-    let group = name(group)?;
-    with_table(|table| table.add_group(group, spans)).map_err(errno)
+pub fn add_group(group: &CStr, spans: &[Span]) -> Result {
+    let group = name(group.to_bytes())?;
+    TABLE
+        .with(|table| table.add_group(group, spans))
+        .map_err(errno)
 }
 
 /// The allocator knows the processor's registers for as long as this lives.
-pub struct Allocator(());
+pub struct Allocator {
+    _listing: Pin<KBox<File<()>>>,
+}
+
+fn list(_: &(), f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    TABLE.with(|table| core::fmt::Display::fmt(table, f))
+}
 
 impl Allocator {
-    /// Adds the groups that CPUID describes.
-    pub fn new() -> Result<Self> {
+    /// Adds the groups that CPUID describes, and `msr_owners` in `debugfs`. Only `rpmu.ko` itself
+    /// calls this: a second call gives `EEXIST`.
+    pub fn new(debugfs: &Dir) -> Result<Self> {
+        if EXISTS.swap(true, Ordering::Acquire) {
+            return Err(EEXIST);
+        }
         let mut all = KVec::new();
         with_core_types(|cpus| {
             let mut result = Ok(());
@@ -216,14 +236,20 @@ impl Allocator {
             Ok(result?)
         })?;
 
-        let allocator = Self(());
+        let listing = debugfs.read_callback_file(c"msr_owners", (), &list);
+        let allocator = Self {
+            _listing: KBox::pin_init(listing, GFP_KERNEL)?,
+        };
         while let Some(&(group, _)) = all.first() {
             let mut spans = KVec::new();
             for &(_, span) in all.iter().filter(|(other, _)| *other == group) {
                 spans.push(span, GFP_KERNEL)?;
             }
             all.retain(|(other, _)| *other != group);
-            add_group(group.name().as_bytes(), &spans)?;
+            let group = name(group.name().as_bytes())?;
+            TABLE
+                .with(|table| table.add_group(group, &spans))
+                .map_err(errno)?;
         }
         Ok(allocator)
     }
@@ -231,6 +257,6 @@ impl Allocator {
 
 impl Drop for Allocator {
     fn drop(&mut self) {
-        with_table(|table| *table = Table::new(Ranges(KVVec::new())));
+        TABLE.with(|table| *table = Table::new(Ranges(KVVec::new())));
     }
 }

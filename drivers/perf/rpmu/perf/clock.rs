@@ -26,6 +26,12 @@ impl Clock {
         }
     }
 
+    /// perf's clock, in nanoseconds.
+    #[inline]
+    pub fn nanoseconds(&self) -> u64 {
+        self.nanoseconds
+    }
+
     /// perf's clock when the counter read `tsc`, which is in the past.
     #[inline]
     pub fn at(&self, tsc: u64) -> u64 {

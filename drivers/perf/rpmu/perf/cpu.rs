@@ -30,8 +30,11 @@ pub struct Cpu<'a>(u32, PhantomData<(&'a (), *mut ())>);
 impl Cpu<'_> {
     /// Runs `work` there, in an interrupt, and waits for it.
     pub fn run<F: FnMut(IrqsOff<'_>) + Send>(&self, mut work: F) {
+        /// # Safety
+        ///
+        /// `work` is an `F` that nothing else is using, and interrupts are off.
         unsafe extern "C" fn call<F: FnMut(IrqsOff<'_>)>(work: *mut c_void) {
-            // SAFETY: It is the closure below, whose owner waits. Interrupts are off.
+            // SAFETY: The caller's promise.
             unsafe { (*work.cast::<F>())(IrqsOff::new()) }
         }
 

@@ -105,3 +105,13 @@ pub trait NmiSource: Pmu {
     /// counter had already raised.
     fn interrupt(&self, cx: Sampler<'_, Self>, scratch: &mut Self::Scratch) -> u32;
 }
+
+/// A PMU whose counters cannot interrupt, and so are looked at from a timer.
+pub trait Polled: Pmu {
+    /// The nanoseconds between looks, of which there are at least 10,000.
+    const INTERVAL: u64;
+
+    /// Reports each counter that has finished its piece. It runs in the timer's interrupt while
+    /// the CPU has an event.
+    fn poll(&self, cx: Sampler<'_, Self>);
+}

@@ -20,9 +20,9 @@ impl Members {
 
     #[inline]
     pub(crate) fn contains(&self, cpu: c_int) -> bool {
+        let is_in_range = (cpu as u32) < nr_cpu_ids();
         // SAFETY: The mask is valid, and the number is in range.
-        (cpu as u32) < nr_cpu_ids()
-            && unsafe { bindings::rpmu_cpumask_test_cpu(cpu, self.0.as_raw()) }
+        is_in_range && unsafe { bindings::rpmu_cpumask_test_cpu(cpu, self.0.as_raw()) }
     }
 
     /// # Safety

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The NMI handlers, which every PMU of the module shares.
+//! The NMI handlers, which every PMU on the wrapper shares.
 //!
 //! A counter's NMI can arrive after the counter was stopped and its status erased. We claim such
 //! NMIs on the kernel's chain for unknown ones, which runs only when no handler has recognised an
 //! NMI. So an NMI that belongs to someone else cannot use up the allowance.
 
-use crate::{bindings, IrqsOff};
+use crate::{bindings, global::Global, IrqsOff};
 use core::{
     ptr::{self, NonNull},
-    sync::atomic::{AtomicBool, AtomicPtr, Ordering},
+    sync::atomic::{AtomicPtr, AtomicU32, Ordering},
 };
+use hw::placement::{Slot, Slots, SLOTS};
 use kernel::{
     container_of,
     error::to_result,
@@ -32,8 +33,12 @@ pub(crate) trait Source: Send + Sync {
 }
 
 /// The kernel passes no context to a handler. Each entry is null or a live [`Attachment`]'s.
-static SOURCES: [AtomicPtr<Arc<dyn Source>>; 4] = [const { AtomicPtr::new(ptr::null_mut()) }; 4];
-static DISPATCHING: AtomicBool = AtomicBool::new(false);
+static SOURCES: [AtomicPtr<Arc<dyn Source>>; SLOTS] =
+    [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
+/// The entries that are taken.
+static TAKEN: AtomicU32 = AtomicU32::new(0);
+/// The number of [`Dispatcher`]s, and the handlers while there is one.
+static HANDLERS: Global<(usize, Option<[Handler; 2]>)> = Global::new((0, None));
 const NAME: &CStr = c"rpmu";
 
 /// # Safety
@@ -41,10 +46,9 @@ const NAME: &CStr = c"rpmu";
 /// The caller is an NMI handler, and so an RCU reader, for all of `'a`.
 #[inline]
 unsafe fn sources<'a>() -> impl Iterator<Item = &'a Arc<dyn Source>> {
-    SOURCES
-        .iter()
+    Slots(TAKEN.load(Ordering::Acquire))
         // SAFETY: An attachment waits for a grace period before it frees its entry.
-        .filter_map(|entry| unsafe { entry.load(Ordering::Acquire).as_ref() })
+        .filter_map(|slot| unsafe { SOURCES.get(slot.index())?.load(Ordering::Acquire).as_ref() })
 }
 
 /// # Safety
@@ -69,18 +73,19 @@ unsafe extern "C" fn unknown_nmi(_: c_uint, _: *mut bindings::pt_regs) -> c_int 
 
 /// # Invariants
 ///
-/// `action` is registered first on `chain`, and nothing else there has our name.
+/// `action` is registered first on `chain`, and nothing else there has `name`.
 struct Handler {
     chain: c_uint,
+    name: &'static CStr,
     action: KBox<Opaque<bindings::nmiaction>>,
 }
 
 impl Handler {
-    fn new(chain: c_uint, handler: bindings::nmi_handler_t) -> Result<Self> {
+    fn new(chain: c_uint, name: &'static CStr, handler: bindings::nmi_handler_t) -> Result<Self> {
         let action = bindings::nmiaction {
             handler,
             flags: bindings::NMI_FLAG_FIRST as c_ulong,
-            name: NAME.as_char_ptr(),
+            name: name.as_char_ptr(),
             ..Default::default()
         };
         let action = KBox::new(Opaque::new(action), GFP_KERNEL)?;
@@ -93,107 +98,110 @@ impl Handler {
             };
             to_result(bindings::__register_nmi_handler(chain, action.get()))?;
         }
-        Ok(Self { chain, action })
+        Ok(Self {
+            chain,
+            name,
+            action,
+        })
     }
 }
 
 impl Drop for Handler {
     fn drop(&mut self) {
         // SAFETY: By the type's invariant this removes our action. It waits for running handlers.
-        unsafe { bindings::unregister_nmi_handler(self.chain, NAME.as_char_ptr()) };
+        unsafe { bindings::unregister_nmi_handler(self.chain, self.name.as_char_ptr()) };
     }
-}
-
-/// Passes NMIs to the PMUs that were registered with it. There is at most one.
-pub struct Dispatcher {
-    /// `None` only while it is being built or dropped.
-    handlers: Option<[Handler; 2]>,
 }
 
 // SAFETY: Handlers may be unregistered from any task.
-unsafe impl Send for Dispatcher {}
-// SAFETY: Shared references only read the actions, under RCU.
-unsafe impl Sync for Dispatcher {}
+unsafe impl Send for Handler {}
 
-impl Dispatcher {
-    /// Registers the handlers.
-    pub fn new() -> Result<Arc<Self>> {
-        if DISPATCHING.swap(true, Ordering::Acquire) {
-            return Err(EBUSY);
-        }
-        let mut this = Self { handlers: None };
-        this.handlers = Some([
-            Handler::new(bindings::NMI_LOCAL, Some(local_nmi))?,
-            Handler::new(bindings::NMI_UNKNOWN, Some(unknown_nmi))?,
-        ]);
-        Ok(Arc::new(this, GFP_KERNEL)?)
+/// Finds a local handler that is part of the kernel's image, and so is never freed.
+pub(crate) fn find_builtin(name: &CStr) -> Result<Option<NonNull<bindings::nmiaction>>> {
+    extern "C" fn ignore(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
+        0
     }
 
-    /// Finds a local handler that is part of the kernel's image, and so is never freed.
-    pub(crate) fn find_builtin(&self, name: &CStr) -> Option<NonNull<bindings::nmiaction>> {
-        let [local, _] = self.handlers.as_ref()?;
-        let _rcu = rcu::read_lock();
-        // SAFETY: The chain is an RCU list. Its head is not an action, but we were added first,
-        // so the head is what comes before us; the walk stops there.
-        unsafe {
-            let ours = &raw const (*local.action.get()).list;
-            let head = (&raw const (*ours).prev).read_volatile();
-            let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
-            let mut link = (&raw const (*ours).next).read_volatile();
-            while link != head {
-                let action = container_of!(link, bindings::nmiaction, list);
-                if image.contains(&(action as c_ulong))
-                    && CStr::from_char_ptr((*action).name) == name
-                {
-                    return NonNull::new(action);
-                }
-                link = (&raw const (*link).next).read_volatile();
+    // The chain is not exported, so join it for a moment.
+    let probe = Handler::new(bindings::NMI_LOCAL, c"rpmu_probe", Some(ignore))?;
+    let _rcu = rcu::read_lock();
+    // SAFETY: The chain is an RCU list. Its head is not an action, but we were just added first,
+    // so the head is what comes before us; the walk stops there.
+    unsafe {
+        let ours = &raw const (*probe.action.get()).list;
+        let head = (&raw const (*ours).prev).read_volatile();
+        let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
+        let mut link = (&raw const (*ours).next).read_volatile();
+        while link != head {
+            let action = container_of!(link, bindings::nmiaction, list);
+            if image.contains(&(action as c_ulong)) && CStr::from_char_ptr((*action).name) == name {
+                return Ok(NonNull::new(action));
             }
+            link = (&raw const (*link).next).read_volatile();
         }
-        None
+    }
+    Ok(None)
+}
+
+/// Keeps the handlers registered.
+struct Dispatcher(());
+
+impl Dispatcher {
+    /// Registers the handlers, unless another dispatcher has.
+    fn new() -> Result<Self> {
+        HANDLERS.with(|(users, handlers)| {
+            if handlers.is_none() {
+                *handlers = Some([
+                    Handler::new(bindings::NMI_LOCAL, NAME, Some(local_nmi))?,
+                    Handler::new(bindings::NMI_UNKNOWN, NAME, Some(unknown_nmi))?,
+                ]);
+            }
+            *users = users.saturating_add(1);
+            Ok(Self(()))
+        })
     }
 }
 
 impl Drop for Dispatcher {
     fn drop(&mut self) {
-        self.handlers = None;
-        DISPATCHING.store(false, Ordering::Release);
+        HANDLERS.with(|(users, handlers)| {
+            *users = users.saturating_sub(1);
+            handlers.take_if(|_| *users == 0);
+        });
     }
 }
 
 /// A source that gets NMIs until this is dropped.
 pub(crate) struct Attachment {
-    entry: &'static AtomicPtr<Arc<dyn Source>>,
+    slot: Slot,
     _source: KBox<Arc<dyn Source>>,
-    _dispatcher: Arc<Dispatcher>,
+    _dispatcher: Dispatcher,
 }
 
 impl Attachment {
-    pub(crate) fn new(dispatcher: &Arc<Dispatcher>, source: Arc<dyn Source>) -> Result<Self> {
-        let source = KBox::new(source, GFP_KERNEL)?;
+    pub(crate) fn new(source: Arc<dyn Source>) -> Result<Self> {
+        let (source, dispatcher) = (KBox::new(source, GFP_KERNEL)?, Dispatcher::new()?);
+        let take_lowest = |taken: u32| Some(taken | taken.checked_add(1)?);
+        let before = TAKEN.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_lowest);
+        let slot = Slot::new(before.map_err(|_| ENOSPC)?.trailing_ones());
         let pointer = ptr::from_ref(&*source).cast_mut();
-        let take = |entry: &&AtomicPtr<_>| {
-            entry
-                .compare_exchange(
-                    ptr::null_mut(),
-                    pointer,
-                    Ordering::Release,
-                    Ordering::Relaxed,
-                )
-                .is_ok()
-        };
-        let entry = SOURCES.iter().find(take).ok_or(ENOSPC)?;
+        SOURCES
+            .get(slot.index())
+            .inspect(|entry| entry.store(pointer, Ordering::Release));
         Ok(Self {
-            entry,
+            slot,
             _source: source,
-            _dispatcher: dispatcher.clone(),
+            _dispatcher: dispatcher,
         })
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.entry.store(ptr::null_mut(), Ordering::Release);
+        SOURCES
+            .get(self.slot.index())
+            .inspect(|entry| entry.store(ptr::null_mut(), Ordering::Release));
+        TAKEN.fetch_and(!Slots::only(self.slot).0, Ordering::AcqRel);
         // SAFETY: We may sleep.
         unsafe { kernel::bindings::synchronize_rcu() };
     }

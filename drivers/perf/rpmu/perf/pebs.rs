@@ -9,7 +9,7 @@ use crate::{
     bindings,
     guests::{Guests, NoGuests},
     may_log,
-    msr::Claim,
+    msr::{rdmsr, wrmsr, Claim},
     percpu::PerCpu,
     IrqsOff, Lease,
 };
@@ -187,12 +187,6 @@ pub struct Buffer<'a> {
     _irqs: IrqsOff<'a>,
 }
 
-#[inline]
-fn read(register: u32) -> u64 {
-    // SAFETY: Reading a PEBS register has no effect.
-    unsafe { bindings::rpmu_rdmsr(register) }
-}
-
 impl<'a> Buffer<'a> {
     /// The register that starts the storing, the one that says where, and a second to hand back.
     fn registers(&self) -> [u32; 3] {
@@ -215,7 +209,7 @@ impl<'a> Buffer<'a> {
         } else {
             let threshold = store.threshold.load(Relaxed).wrapping_sub(base) >> 4;
             // SAFETY: The offset is zero, in a buffer of ours.
-            unsafe { bindings::rpmu_wrmsr(PEBS_INDEX, THRESHOLD_ENABLE | (threshold << 36)) };
+            unsafe { wrmsr(PEBS_INDEX, THRESHOLD_ENABLE | (threshold << 36)) };
         }
     }
 
@@ -238,18 +232,18 @@ impl<'a> Buffer<'a> {
         // within its bounds. A debug store is mapped in whatever runs; see `allow_debug_store`.
         unsafe {
             if !state.installed.load(Acquire) {
-                state.found[0].store(read(place), Relaxed);
-                state.found[1].store(read(other), Relaxed);
+                state.found[0].store(rdmsr(place), Relaxed);
+                state.found[1].store(rdmsr(other), Relaxed);
                 let address = if self.is_adaptive {
                     ptr::from_ref(store) as u64
                 } else {
                     bindings::rpmu_virt_to_phys(self.words.as_ptr().cast()) | PAGES_SHIFT
                 };
-                bindings::rpmu_wrmsr(place, address);
+                wrmsr(place, address);
             }
             if self.is_adaptive {
-                bindings::rpmu_wrmsr(PEBS_DATA_CFG, demand.groups);
-                bindings::rpmu_wrmsr(PEBS_ENABLE, demand.counters);
+                wrmsr(PEBS_DATA_CFG, demand.groups);
+                wrmsr(PEBS_ENABLE, demand.counters);
             }
         }
         self.rewind();
@@ -264,9 +258,9 @@ impl<'a> Buffer<'a> {
         let [switch, place, other] = self.registers();
         // SAFETY: This stops the storing, and then restores what the kernel had set up.
         unsafe {
-            bindings::rpmu_wrmsr(switch, 0);
-            bindings::rpmu_wrmsr(place, self.state.found[0].load(Relaxed));
-            bindings::rpmu_wrmsr(other, self.state.found[1].load(Relaxed));
+            wrmsr(switch, 0);
+            wrmsr(place, self.state.found[0].load(Relaxed));
+            wrmsr(other, self.state.found[1].load(Relaxed));
         }
     }
 
@@ -289,7 +283,7 @@ impl<'a> Buffer<'a> {
                 .index
                 .load(Acquire)
                 .wrapping_sub(store.base.load(Relaxed)),
-            true => read(PEBS_INDEX) & OFFSET,
+            true => rdmsr(PEBS_INDEX) & OFFSET,
         };
         self.words
             .get(..(bytes.min(BYTES) >> 3) as usize)

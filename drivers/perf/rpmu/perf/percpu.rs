@@ -47,6 +47,14 @@ impl<T> PerCpu<T> {
         })
     }
 
+    pub(crate) fn all(&self) -> impl Iterator<Item = &T>
+    where
+        T: Sync,
+    {
+        // SAFETY: By the type's invariant there is a value, which any CPU may share.
+        self.places().map(|(_, place)| unsafe { &*place })
+    }
+
     #[inline]
     pub(crate) fn this_cpu<'a>(&'a self, _: IrqsOff<'a>) -> &'a T {
         // SAFETY: By the type's invariant there is a value, and we cannot migrate.

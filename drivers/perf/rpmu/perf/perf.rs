@@ -2,9 +2,10 @@
 
 //! A safe wrapper over the perf_event core, for drivers of per-CPU counters.
 //!
-//! A driver implements [`Pmu`] and creates a [`Registration`]. The wrapper places events on
-//! counters, runs their start/stop state machine, and does all period and count arithmetic; the
-//! driver is left with programming registers and describing samples.
+//! A driver implements [`Pmu`], with [`NmiSource`] or [`Polled`], and creates a [`Registration`].
+//! The wrapper places events on counters, runs their start/stop state machine, and does all period
+//! and count arithmetic; the driver is left with programming registers and describing samples.
+//! `samples/rpmu/rpmu_clock.rs` is a whole driver, and the manual has a tutorial on it.
 //!
 //! # What may interrupt what
 //!
@@ -12,13 +13,16 @@
 //!
 //! | Token | Context | Can be interrupted by | Gives |
 //! |---|---|---|---|
-//! | [`Request`] | a task, on any CPU; may sleep | everything | the attributes, the leader |
-//! | [`Sched`] | this CPU, interrupts off, never in an NMI | [`Sampler`], [`Local`] | `&mut Plan` |
-//! | [`Local`] | this CPU, interrupts off, perhaps in an NMI | [`Sampler`], [`Local`] | `&Shared` |
-//! | [`Sampler`] | this CPU's NMI handler | nothing | `&mut Scratch`, samples |
+//! | [`Request`] | a task, on any CPU; may sleep | everything | the attributes, the group |
+//! | [`Sched`] | this CPU, interrupts off, never in an NMI | an NMI | `&mut Plan`, a `Sampler` |
+//! | [`Local`] | this CPU, interrupts off, perhaps in an NMI | an NMI | `&Shared` |
+//! | [`Sampler`] in [`Polled::poll`] | this CPU's timer interrupt | an NMI | samples |
+//! | [`Sampler`] in [`NmiSource::interrupt`] | this CPU's NMI | nothing | samples, `&mut Scratch` |
 //!
-//! Emitting a sample can call the [`Local`] hooks before it returns: the core stops a throttled
-//! group, restarts an event whose period it has tuned, and reads siblings.
+//! An NMI can run [`NmiSource::interrupt`] and any [`Local`] hook, even for a polled PMU: another
+//! event's sample can read or stop ours. Emitting a sample can likewise call the [`Local`] hooks
+//! before it returns: the core stops a throttled group, restarts an event whose period it has
+//! tuned, and reads siblings. So what those hooks change must be atomic.
 //!
 //! # What the types guarantee
 //!
@@ -26,6 +30,7 @@
 //! - An NMI cannot reach [`Pmu::Plan`], and nothing else can reach [`NmiSource::Scratch`].
 //! - A register is reached only through a claim, with interrupts off.
 //! - A sample's buffers outlive its delivery, and no byte of it is uninitialised.
+//! - The sample of a period is emitted at most once.
 //! - Dropping a [`Registration`] waits for every hook to finish.
 //!
 //! # What they cannot
@@ -34,6 +39,7 @@
 //!   `Instant::now` and `local_interrupt_disable` all compile there, and are all wrong there.
 //! - That a sample shows an unprivileged user no kernel or physical address. Ask
 //!   [`Request::may_see_kernel`].
+//! - That the driver honours or refuses each of an event's attributes.
 
 // A panic in an NMI is fatal, and the kernel checks for overflow.
 #![warn(
@@ -48,21 +54,24 @@ mod abi_checks;
 pub mod allocator;
 pub mod apic;
 mod bindings;
+mod c_api;
 mod callbacks;
 mod clock;
 mod context;
 pub mod cpu;
 mod driver;
 mod event;
+mod global;
 pub mod guests;
 mod hotplug;
 mod lease;
 mod members;
 pub mod msr;
-pub mod nmi;
+mod nmi;
 mod overflow;
 pub mod pebs;
 mod percpu;
+mod poll;
 mod registration;
 mod request;
 mod sample;
@@ -74,8 +83,13 @@ mod unexported;
 
 pub use clock::Clock;
 pub use context::{with_irqs_off, IrqsOff, Local, Sampler, Sched};
-pub use driver::{NmiSource, Pmu};
+pub use driver::{NmiSource, Pmu, Polled};
 pub use event::{Active, Event};
+pub use hw::{
+    abi,
+    period::Limits,
+    placement::{Slot, Slots},
+};
 pub use lease::{Lease, OnDemand};
 pub use overflow::{Due, Overflow};
 pub use registration::{Description, Registration, TypeNumber};

@@ -6,11 +6,12 @@ use crate::{
     bindings, callbacks,
     hotplug::{Hooks, Watcher},
     members::Members,
-    nmi::{Attachment, Dispatcher, Source},
+    nmi::{Attachment, Source},
     percpu::PerCpu,
+    poll::Timers,
     schedule::{now, CpuState, Scheduler},
     sysfs::{Files, Groups},
-    unexported, IrqsOff, Local, NmiSource, Pmu, Sampler, TaskMemory,
+    unexported, IrqsOff, Local, NmiSource, Pmu, Polled, Sampler, TaskMemory,
 };
 use core::cell::UnsafeCell;
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
@@ -63,6 +64,7 @@ pub(crate) struct Core<P: Pmu> {
     pub(crate) driver: P,
     pub(crate) cpus: PerCpu<CpuState<P>>,
     pub(crate) members: Members,
+    pub(crate) timers: Option<Timers>,
     pub(crate) task_memory: Option<Arc<TaskMemory>>,
     _groups: Groups,
 }
@@ -74,7 +76,7 @@ unsafe impl<P: Pmu> Send for Core<P> {}
 unsafe impl<P: Pmu> Sync for Core<P> {}
 
 impl<P: Pmu> Core<P> {
-    fn new(description: Description, driver: P) -> Result<Arc<Self>> {
+    fn new(description: Description, driver: P, timers: Option<Timers>) -> Result<Arc<Self>> {
         let Description {
             module,
             files,
@@ -99,6 +101,7 @@ impl<P: Pmu> Core<P> {
                 driver,
                 cpus,
                 members: Members::new()?,
+                timers,
                 task_memory,
                 _groups: groups,
             },
@@ -184,19 +187,18 @@ impl<P: NmiSource> Source for Interrupts<P> {
 pub struct Registration<P: Pmu> {
     // Dropped in this order, once no event is left: the interrupt's source, then its handler.
     _hotplug: Watcher,
-    _nmi: Attachment,
+    _nmi: Option<Attachment>,
     core: Arc<Core<P>>,
 }
 
-impl<P: NmiSource> Registration<P> {
+impl<P: Pmu> Registration<P> {
     /// Registers a PMU whose counters raise NMIs.
-    pub fn with_nmi(
-        description: Description,
-        driver: P,
-        dispatcher: &Arc<Dispatcher>,
-    ) -> Result<Self> {
+    pub fn with_nmi(description: Description, driver: P) -> Result<Self>
+    where
+        P: NmiSource,
+    {
         let (name, type_number) = (description.name, description.type_number);
-        let core = Core::new(description, driver)?;
+        let core = Core::new(description, driver, None)?;
         let scratch = PerCpu::new(|_| Scratch(UnsafeCell::default()))?;
         let interrupts = Arc::new(
             Interrupts {
@@ -205,7 +207,25 @@ impl<P: NmiSource> Registration<P> {
             },
             GFP_KERNEL,
         )?;
-        let nmi = Attachment::new(dispatcher, interrupts)?;
+        Self::new(core, name, type_number, Some(Attachment::new(interrupts)?))
+    }
+
+    /// Registers a PMU whose counters are polled.
+    pub fn with_timer(description: Description, driver: P) -> Result<Self>
+    where
+        P: Polled,
+    {
+        let (name, type_number) = (description.name, description.type_number);
+        let core = Core::new(description, driver, Some(Timers::new::<P>()?))?;
+        Self::new(core, name, type_number, None)
+    }
+
+    fn new(
+        core: Arc<Core<P>>,
+        name: &'static CStr,
+        type_number: TypeNumber,
+        nmi: Option<Attachment>,
+    ) -> Result<Self> {
         let hotplug = Watcher::new(name, core.clone())?;
         // SAFETY: The PMU is complete and on the heap, and we unregister it before it is freed.
         to_result(unsafe {
@@ -224,5 +244,8 @@ impl<P: Pmu> Drop for Registration<P> {
         // SAFETY: The type's invariant. It fails only for a PMU with an `event_unmapped` hook,
         // which is why we offer none.
         unsafe { bindings::perf_pmu_unregister(self.core.pmu.get()) };
+        if let Some(timers) = &self.core.timers {
+            timers.cancel();
+        }
     }
 }

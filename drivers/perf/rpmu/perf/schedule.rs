@@ -270,11 +270,15 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
         let slot = placement
             .add(event.private().allowed, relocate)
             .ok_or(ENOSPC)?;
-        // SAFETY: The caller's promise. The PMU is registered, so the calls are linked.
+        // SAFETY: The caller's promise. The PMU is registered, so the calls are linked, and the
+        // registration will cancel any timers.
         unsafe {
             attach(local, plan, Active::new(event.as_raw(), slot), start);
             if event.private().sees_task_switches {
                 bindings::rpmu_perf_sched_cb_inc(local.core.pmu.get());
+            }
+            if let Some(timers) = &local.core.timers {
+                timers.start(local.irqs_off(), local.core.pmu.get());
             }
         }
         Ok(())

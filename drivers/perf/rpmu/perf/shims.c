@@ -5,10 +5,11 @@
 #include <linux/ratelimit.h>
 #include <rpmu/bindings.h>
 
+#include <asm/irq_regs.h>
 #include <asm/msr.h>
 
 /* Rust cannot initialise a static mutex at compile time. */
-DEFINE_MUTEX(rpmu_allocator_lock);
+DEFINE_MUTEX(rpmu_global_lock);
 
 unsigned long rpmu_local_irq_save(void)
 {
@@ -156,16 +157,6 @@ void rpmu_cpuhp_remove_multi_state(int state)
 	cpuhp_remove_multi_state(state);
 }
 
-u64 rpmu_rdmsr(u32 msr)
-{
-	return native_read_msr(msr);
-}
-
-void rpmu_wrmsr(u32 msr, u64 value)
-{
-	native_write_msr(msr, value);
-}
-
 int rpmu_rdmsr_safe(u32 msr, u64 *value)
 {
 	return native_read_msr_safe(msr, value);
@@ -174,16 +165,6 @@ int rpmu_rdmsr_safe(u32 msr, u64 *value)
 int rpmu_wrmsr_safe(u32 msr, u64 value)
 {
 	return native_write_msr_safe(msr, value);
-}
-
-/* Unlike the kernel's rdpmc(), a missing counter warns and reads zero, as rdmsr does. */
-u64 rpmu_rdpmc(u32 index)
-{
-	u32 low, high;
-
-	asm volatile("1: rdpmc\n2:\n" _ASM_EXTABLE_TYPE(1b, 2b, EX_TYPE_RDMSR)
-		     : "=a" (low), "=d" (high) : "c" (index));
-	return (u64)high << 32 | low;
 }
 
 /* The static calls behind apic_read() and apic_write() are not exported. */
@@ -200,6 +181,21 @@ void rpmu_apic_write(u32 reg, u32 value)
 void rpmu_inc_perf_irq_stat(void)
 {
 	inc_perf_irq_stat();
+}
+
+struct pt_regs *rpmu_get_irq_regs(void)
+{
+	return get_irq_regs();
+}
+
+void rpmu_hrtimer_start(struct hrtimer *timer, u64 nanoseconds)
+{
+	hrtimer_start(timer, ns_to_ktime(nanoseconds), HRTIMER_MODE_REL_PINNED_HARD);
+}
+
+void rpmu_hrtimer_forward_now(struct hrtimer *timer, u64 nanoseconds)
+{
+	hrtimer_forward_now(timer, ns_to_ktime(nanoseconds));
 }
 
 void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_show_fn show)

@@ -2,7 +2,7 @@
 
 //! Sets the kernel's own PMUs aside, so that ours can have their names, and hands them back.
 
-use crate::{bindings, nmi::Dispatcher, TypeNumber};
+use crate::{bindings, nmi::find_builtin, TypeNumber};
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings::{bus_find_device, bus_type, device_match_name, put_device},
@@ -160,7 +160,7 @@ unsafe impl Sync for Takeover {}
 
 impl Takeover {
     /// Sets all of `builtin` aside, or none of it. A PMU that is in use gives `EBUSY`.
-    pub fn new(builtin: &Builtin, dispatcher: &Dispatcher) -> Result<Self> {
+    pub fn new(builtin: &Builtin) -> Result<Self> {
         let bus = event_source_bus()?;
         let mut pmus = KVec::with_capacity(builtin.pmus.len(), GFP_KERNEL)?;
         for name in builtin.pmus {
@@ -170,7 +170,7 @@ impl Takeover {
                 pmus.push(pmu, GFP_KERNEL)?;
             }
         }
-        let handler = dispatcher.find_builtin(builtin.nmi_handler).map(|action| {
+        let handler = find_builtin(builtin.nmi_handler)?.map(|action| {
             // SAFETY: The handler's PMUs are gone, so it has nothing to serve.
             unsafe {
                 bindings::unregister_nmi_handler(

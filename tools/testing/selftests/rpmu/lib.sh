@@ -45,16 +45,36 @@ fails_with() {
 	grep -qE -- "$1" <<<"$output" || { echo "$output" && return 1; }
 }
 
+# logs PATTERN COMMAND...: COMMAND must succeed, and make the kernel say something that matches.
+# All that it said is left in $log.
+logs() {
+	local mark="rpmu test $RANDOM$RANDOM"
+	echo "$mark" >/dev/kmsg
+	"${@:2}"
+	log=$(dmesg | sed -n "/$mark/,\$p")
+	grep -E -- "$1" <<<"$log"
+}
+
 # refuses_to_load ERROR PATTERN [PARAMETER...]: rpmu must log exactly one line, which matches.
 refuses_to_load() {
-	local mark="rpmu test $RANDOM$RANDOM" log
-	echo "$mark" >/dev/kmsg
-	fails_with "$1" modprobe rpmu "${@:3}"
-	log=$(dmesg | sed -n "/$mark/,\$p" | grep 'rpmu:' | grep -v taint)
-	echo "$log"
-	[ "$(wc -l <<<"$log")" = 1 ]
-	grep -qE -- "$2" <<<"$log"
+	logs "$2" fails_with "$1" modprobe rpmu "${@:3}"
+	[ "$(grep 'rpmu:' <<<"$log" | grep -vc taint)" = 1 ]
 	[ ! -e /sys/module/rpmu ]
+}
+
+# hold_event PMU: keeps an event open, until drop_event. That fails unless it still records.
+hold_event() {
+	coproc holder { "$here/can_record" "$1" --hold; }
+	read -r _ <&"${holder[0]}"
+}
+
+drop_event() {
+	echo >&"${holder[1]}"
+	wait $!
+}
+
+record() {
+	perf record --quiet --no-bpf-event --no-buildid --output perf.data "$@"
 }
 
 driver_of() {

@@ -16,7 +16,12 @@ else
 fi
 has_builtin=$([ -e "$PMUS/${pmus[0]}" ] && echo yes)
 
+needs_hardware() {
+	grep -qwE 'ibs|arch_lbr' /proc/cpuinfo || skip "needs IBS or the architectural LBR"
+}
+
 needs_builtin() {
+	needs_hardware
 	[ -n "$has_builtin" ] || skip "the built-in driver is switched off"
 }
 
@@ -31,18 +36,6 @@ all_record_through() {
 
 types() {
 	(cd "$PMUS" && grep . ./*/type)
-}
-
-# Keeps an event open on the last of the PMUs, so that a takeover fails part way.
-hold_event() {
-	coproc holder { "$here/can_record" "${pmus[-1]}" --hold; }
-	read -r _ <&"${holder[0]}"
-}
-
-# Fails unless the event still records.
-drop_event() {
-	echo >&"${holder[1]}"
-	wait $!
 }
 
 takes_the_names_and_numbers_and_hands_them_back() {
@@ -60,6 +53,7 @@ takes_the_names_and_numbers_and_hands_them_back() {
 }
 
 registers_where_there_is_no_builtin_driver() {
+	needs_hardware
 	[ -z "$has_builtin" ] || skip "needs the built-in driver in initcall_blacklist"
 	for _ in 1 2; do
 		modprobe rpmu
@@ -83,7 +77,8 @@ a_pmu_in_use_is_not_taken() {
 	local before
 	needs_builtin
 	before=$(types)
-	hold_event
+	# On the last of the PMUs, so that the takeover fails part way.
+	hold_event "${pmus[-1]}"
 	refuses_to_load 'resource busy' "${pmus[-1]} is in use: stop perf"
 	drop_event
 	[ "$(types)" = "$before" ]
@@ -91,8 +86,9 @@ a_pmu_in_use_is_not_taken() {
 }
 
 an_open_event_keeps_the_module_loaded() {
+	needs_hardware
 	modprobe rpmu
-	hold_event
+	hold_event "${pmus[-1]}"
 	fails_with 'in use' rmmod rpmu
 	drop_event
 	rmmod rpmu

@@ -9,10 +9,6 @@
 
 cd "$(mktemp -d)" || exit
 
-record() {
-	perf record --quiet --no-bpf-event --no-buildid --output perf.data "$@"
-}
-
 needs_ibs() {
 	[ -e "$PMUS/ibs_op/format/l3missonly" ] || skip "needs the IBS of Zen 4"
 }
@@ -95,7 +91,7 @@ precise_branch_counters_are_shown_by_every_report() {
 	grep -q 'branch stack counters: nr:32 (counter width: 2 max counter nr:4)' dump
 	grep -qE '^\.+ +[0-9]+: 0+7$' dump
 	perf annotate --stdio2 -v --symbol guessing_loop >listing 2>&1
-	grep -qE '[AC]=3\+,[BD]=1 .* jne' listing
+	grep -qE 'A=[23]\+,B=1 .* jne' listing
 }
 
 intel_mem_reports_the_level() {

@@ -26,6 +26,31 @@ unknown_intel_model() {
 	"$here/can_record" cpu
 }
 
+page_table_isolation() {
+	modprobe rpmu
+	logs 'no precise events while page-table isolation is on: boot with pti=off' \
+		fails_with 'not supported' "$here/can_record" cpu:p
+	"$here/can_record" cpu
+}
+
+kvm_and_precise_events() {
+	modprobe rpmu
+	hold_event cpu:p
+	logs 'kvm_intel cannot load while precise events are open' \
+		fails_with 'resource busy' modprobe kvm_intel
+	drop_event
+
+	# QEMU offers no VMX, so a sample module takes KVM's name.
+	sed 's/rpmu_claim/kvm_intel\x00/g' "$(modinfo -n rpmu_claim)" >/tmp/kvm_intel.ko
+	insmod /tmp/kvm_intel.ko first=0x14cf
+	logs "no precise events while a KVM guest could run: .*'rmmod kvm_intel'" \
+		fails_with 'not supported' "$here/can_record" cpu:p
+	"$here/can_record" cpu
+	rmmod kvm_intel
+	"$here/can_record" cpu:p
+	rmmod rpmu
+}
+
 no_fetch_unit() {
 	modprobe rpmu
 	[ "$(driver_of ibs_op)" = rpmu ]
