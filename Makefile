@@ -8,7 +8,7 @@ SILICON ?= ../shared/silicon
 kernel_cc = $(shell command -v "$$(sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*gcc[^ ]*\) .*/\1/p' \
 	"$(KDIR)/.config" 2>/dev/null)")
 
-.PHONY: modules samples clean prepare doc demo test test-long help
+.PHONY: modules samples clean prepare doc demo bench test test-long help
 
 modules clean:
 	+@tree=$$(tools/check-kernel "$(KDIR)" $(RUSTC)) && \
@@ -26,6 +26,9 @@ prepare:
 demo:
 	@tools/demo
 
+bench:
+	@tools/vm/enter tools/bench $(CPUS)
+
 test test-long:
 	@tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" tools/testing/run-all $@
 
@@ -36,5 +39,6 @@ help:
 	@echo 'make clean      remove what make built'
 	@echo "make doc        build the manual and the wrapper's rustdoc"
 	@echo 'make demo       record with rpmu in a virtual machine, on modelled hardware'
+	@echo 'make bench      compare the cost of a sample with the built-in drivers, on the model'
 	@echo 'make test       run the linters, the host tests and the kselftests'
 	@echo "make test-long  run perf's own tests, and the slow suites"

@@ -25,8 +25,20 @@ enum {
 	RPMU_KSYM_SYMBOL_LEN = KSYM_SYMBOL_LEN,
 };
 
+/* Where a sample is put together, which would take too much of an NMI's stack. */
+struct rpmu_frame {
+	struct perf_sample_data data;
+	struct pt_regs regs;
+	struct perf_raw_record raw;
+};
+
+struct rpmu_frames {
+	struct rpmu_frame in_nmi, outside_nmi;
+};
+
 /* shims.c: inline functions and macros, each under its own name. */
 extern struct mutex rpmu_global_lock;
+DECLARE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
 
 unsigned long rpmu_local_irq_save(void);
 void rpmu_local_irq_restore(unsigned long flags);
@@ -38,7 +50,6 @@ unsigned long rpmu_modules_end(void);
 
 void *rpmu_alloc_percpu(size_t size, size_t align);
 void rpmu_free_percpu(void *base);
-void *rpmu_this_cpu_ptr(void *base);
 void *rpmu_per_cpu_ptr(void *base, unsigned int cpu);
 bool rpmu_cpu_possible(unsigned int cpu);
 bool rpmu_cpu_online(unsigned int cpu);

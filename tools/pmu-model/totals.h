@@ -16,6 +16,11 @@ enum model_total {
 	TOTAL_REGISTER_ACCESSES_IN_NMI,
 	TOTAL_LBR_WIPES,
 	TOTAL_SHORT_IBS_PERIODS,
+	/* These two are of CPU 0, and are counted only while a profile is being kept. */
+	TOTAL_KERNEL_INSTRUCTIONS,
+	TOTAL_PMU_ACCESSES,
+	/* Not a total: asking for it writes out the profile. */
+	TOTAL_FLUSH_PROFILE = 0x100,
 };
 
 static inline bool on_model(void)

@@ -17,7 +17,7 @@ mod intel;
 
 use hw::cpu::{Cpuid, Vendor};
 use kernel::{debugfs::Dir, prelude::*};
-use perf::{allocator::Allocator, cpu::ThisCpu, sysfs::Files};
+use perf::{allocator::Allocator, cpu::ThisCpu, stats, sysfs::Files};
 
 module! {
     type: Rpmu,
@@ -50,6 +50,7 @@ fn common_files() -> Result<Files> {
 struct Rpmu {
     _ibs: Option<ibs::Driver>,
     _intel: Option<intel::Driver>,
+    _stats: stats::Listing,
     _allocator: Allocator,
 }
 
@@ -59,10 +60,12 @@ impl kernel::Module for Rpmu {
             module_parameters::ibs.value(),
             module_parameters::intel.value(),
         );
+        let debugfs = Dir::new(NAME);
         let mut this = Self {
             _ibs: None,
             _intel: None,
-            _allocator: Allocator::new(&Dir::new(NAME))?,
+            _stats: stats::Listing::new(&debugfs)?,
+            _allocator: Allocator::new(&debugfs)?,
         };
         match ThisCpu.vendor() {
             Vendor::Amd if ibs => this._ibs = Some(ibs::Driver::new(module)?),

@@ -21,6 +21,7 @@ mod parts;
 mod pipeline;
 mod pmu;
 mod predictor;
+mod profile;
 #[allow(unsafe_code)]
 mod qemu;
 mod totals;

@@ -7,6 +7,7 @@ use crate::{
     intel::Intel,
     parts::{Part, PARTS},
     pmu::Pmu,
+    profile::Profile,
 };
 
 pub struct Options {
@@ -14,6 +15,7 @@ pub struct Options {
     cpus: u32,
     ibs_replay: Option<Replay>,
     ibs_late_nmi: bool,
+    pub profile: Option<Profile>,
 }
 
 fn hex(value: &str) -> Result<u32, String> {
@@ -45,6 +47,7 @@ impl Options {
             cpus: 1,
             ibs_replay: None,
             ibs_late_nmi: false,
+            profile: None,
         };
         for arg in args {
             let (name, value) = arg.as_ref().split_once('=').unwrap_or((arg.as_ref(), ""));
@@ -58,6 +61,7 @@ impl Options {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match (name, &mut self.part) {
             ("cpus", _) => self.cpus = value.parse().map_err(|_| "not a number")?,
+            ("profile", _) => self.profile = Some(Profile::new(value)?),
             ("pebs-sweep", Part::Intel(part)) => part.sweeps_sources = switch(value)?,
             ("signature", Part::Amd(part)) => part.signature = hex(value)?,
             ("signature", Part::Intel(part)) => part.signature = hex(value)?,

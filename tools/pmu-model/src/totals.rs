@@ -7,6 +7,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub const LEAF: u32 = 0x4fff_0000;
+/// The subleaf that writes out the profile, if one is being kept.
+pub const FLUSH_PROFILE: u32 = 0x100;
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -16,9 +18,12 @@ pub enum Total {
     LbrWipes,
     /// IBS op was started with a period too short for real hardware.
     ShortIbsPeriods,
+    /// These two are of CPU 0, and are counted only while a profile is being kept.
+    KernelInstructions,
+    PmuAccesses,
 }
 
-static TOTALS: [AtomicU64; 5] = [const { AtomicU64::new(0) }; 5];
+static TOTALS: [AtomicU64; 7] = [const { AtomicU64::new(0) }; 7];
 
 impl Total {
     pub fn add(self, amount: u64) {

@@ -12,8 +12,9 @@ use crate::{
     options::Options,
     pipeline::{Pipeline, Target},
     pmu::{Fault, Pmu},
+    profile::Profile,
     qemu::{Guest, Register::*},
-    totals,
+    totals::{self, Total},
 };
 
 /// QEMU reads this MSR as zero and ignores writes to it.
@@ -53,9 +54,12 @@ pub struct Vcpu {
     index: u32,
     pub pipeline: Pipeline,
     pmu: Box<dyn Pmu>,
+    profile: Option<&'static Profile>,
     clock: Clock,
     nmi: Option<NmiCost>,
     pending: Option<Pending>,
+    /// Whether a profile is being kept, and the guest has asked for the totals that need it.
+    is_measuring: bool,
     nmi_held: bool,
     /// Instructions since the last NMI ended.
     since_nmi: usize,
@@ -68,9 +72,11 @@ impl Vcpu {
             index,
             pipeline: Pipeline::new(),
             pmu: options.build(index),
+            profile: options.profile.as_ref(),
             clock: Clock::default(),
             nmi: None,
             pending: None,
+            is_measuring: false,
             nmi_held: false,
             since_nmi: NMI_GAP,
             nmi_in_flight: false,
@@ -81,8 +87,16 @@ impl Vcpu {
         self.pmu.is_running()
     }
 
+    fn counts_everything(&self) -> bool {
+        self.is_measuring && self.index == 0
+    }
+
     pub fn needs_watching(&self) -> bool {
-        self.pending.is_some() || self.nmi_held || self.nmi.is_some() || self.is_running()
+        self.counts_everything()
+            || self.pending.is_some()
+            || self.nmi_held
+            || self.nmi.is_some()
+            || self.is_running()
     }
 
     fn store_records(&mut self, guest: &mut Guest) {
@@ -116,6 +130,12 @@ impl Vcpu {
             Some(_) => 0,
             None => self.since_nmi + block.insns.len(),
         };
+        if let Some(profile) = self.profile.filter(|_| self.nmi.is_some()) {
+            profile.add(guest.get(Rip), block.insns.len());
+        }
+        if self.counts_everything() && !block.user {
+            Total::KernelInstructions.add(block.insns.len() as u64);
+        }
         self.nmi.take_if(|nmi| nmi.add(block));
         if self.is_running() {
             let target = Target {
@@ -179,6 +199,10 @@ impl Vcpu {
         }
         let rcx = guest.get(Rcx);
         let index = rcx as u32;
+        let is_access = kind == Kind::Rdpmc || kind != Kind::Cpuid && self.pmu.has_register(index);
+        if self.counts_everything() && is_access {
+            Total::PmuAccesses.add(1);
+        }
         let pmu = &mut self.pmu;
         self.pending = match kind {
             Kind::Cpuid => Some(Pending::Cpuid {
@@ -238,7 +262,14 @@ impl Vcpu {
                 let registers = [Rax, Rbx, Rcx, Rdx];
                 let mut values = registers.map(|register| guest.get(register) as u32);
                 match leaf {
-                    totals::LEAF => values = totals::cpuid(subleaf),
+                    totals::LEAF => {
+                        self.profile
+                            .filter(|_| subleaf == totals::FLUSH_PROFILE)
+                            .inspect(|profile| profile.flush());
+                        self.is_measuring |=
+                            self.profile.is_some() && subleaf == Total::KernelInstructions as u32;
+                        values = totals::cpuid(subleaf);
+                    }
                     _ => self.pmu.cpuid(leaf, subleaf, &mut values),
                 }
                 for (register, value) in registers.into_iter().zip(values) {

@@ -90,7 +90,9 @@ pub struct Attr {
 }
 
 /// The flags, the instruction pointer, then the general registers in their encoding's order.
-pub type Registers = [u64; 18];
+///
+/// They are atomic because they stay in a buffer that the hardware writes to.
+pub type Registers = [core::sync::atomic::AtomicU64; 18];
 
 impl Attr {
     /// Whether the event asks for samples.

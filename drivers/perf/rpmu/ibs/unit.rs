@@ -100,6 +100,7 @@ impl<U: Unit> Pmu for UnitPmu<U> {
 impl<U: Unit> NmiSource for UnitPmu<U> {
     type Scratch = Raw;
 
+    #[inline(always)]
     fn interrupt(&self, cx: Sampler<'_, Self>, raw: &mut Raw) -> u32 {
         // The valid bit of a unit that is not running is stale, whoever raised this NMI.
         let Some(event) = cx.local.event(ONLY_SLOT).filter(|event| event.is_running()) else {

@@ -6,7 +6,7 @@ use super::pmu::CorePmu;
 use hw::{
     abi::branch::Stack,
     intel::{
-        lbr::{self, Filter, Lbr, Order, RawEntry, Recording},
+        lbr::{self, Filter, Lbr, RawEntry, Recording},
         Intel,
     },
 };
@@ -134,8 +134,35 @@ fn view<'a>(
     usage(cx, event).or_else(|| usage(cx, leader()?))
 }
 
+/// Puts `entries` into `stack` as `event` wants them, and returns whether that is with counts.
+#[inline(always)]
+fn report(
+    cx: Local<'_, CorePmu>,
+    event: Active<'_, CorePmu>,
+    filter: Option<&Filter>,
+    entries: impl Iterator<Item = RawEntry>,
+    stack: &mut Stack,
+) -> bool {
+    let logged = event
+        .event()
+        .group()
+        .filter(|member| member.config.is_logged());
+    let with_counts = event.order.follow(logged.map(|member| member.slot()));
+    match filter {
+        Some(filter) => lbr::report(
+            entries,
+            filter,
+            &event.order,
+            |address| cx.irqs_off().read_code(address),
+            stack,
+        ),
+        None => stack.len = 0,
+    }
+    with_counts
+}
+
 /// Adds `entries` to `sample` as `event`'s branch stack, if it asks for one.
-#[inline]
+#[inline(always)]
 pub(super) fn add_to<'a>(
     sample: Sample<'a>,
     cx: Local<'_, CorePmu>,
@@ -146,32 +173,21 @@ pub(super) fn add_to<'a>(
     if !event.config.reports_branches {
         return sample;
     }
-    let mut order = Order::default();
-    for member in event
-        .event()
-        .group()
-        .filter(|member| member.config.is_logged())
-    {
-        order.push(member.slot());
-    }
-    stack.len = 0;
-    if let Some((filter, _)) = view(cx, event) {
-        lbr::report(
-            entries,
-            filter,
-            &order,
-            |address| cx.irqs_off().read_code(address),
-            stack,
-        );
-    }
-    sample.branches(stack, !order.is_empty())
+    let with_counts = report(
+        cx,
+        event,
+        view(cx, event).map(|(filter, _)| filter),
+        entries,
+        stack,
+    );
+    sample.branches(stack, with_counts)
 }
 
 /// Where an NMI builds branch stacks.
 pub(super) struct Buffers {
-    /// A copy of the LBR, which serves every event that overflows in one interrupt.
+    /// A copy of the LBR, made only if several events overflow in one interrupt.
     snapshot: [u64; lbr::SAVED_WORDS],
-    is_current: bool,
+    has_snapshot: bool,
     stack: Stack,
 }
 
@@ -179,7 +195,7 @@ impl Default for Buffers {
     fn default() -> Self {
         Self {
             snapshot: [0; lbr::SAVED_WORDS],
-            is_current: false,
+            has_snapshot: false,
             stack: Stack::default(),
         }
     }
@@ -189,27 +205,53 @@ impl Buffers {
     /// Starts an interrupt. The LBR is read once, and only if a sample needs it.
     #[inline]
     pub(super) fn begin(&mut self) {
-        self.is_current = false;
+        self.has_snapshot = false;
     }
 
     /// A sample of the interrupted instruction, with what the LBR holds now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn sample(
         &mut self,
         cx: Local<'_, CorePmu>,
         intel: &Intel,
         event: Active<'_, CorePmu>,
+        is_alone: bool,
     ) -> Sample<'_> {
-        if event.config.reports_branches && !self.is_current {
-            if let Some(((_, registers), caps)) = view(cx, event).zip(intel.lbr.as_ref()) {
-                lbr::save(&registers, caps, &mut self.snapshot);
-                self.is_current = true;
+        if !event.config.reports_branches {
+            return Sample::new();
+        }
+        let with_counts = self.read(cx, intel, event, is_alone);
+        Sample::new().branches(&mut self.stack, with_counts)
+    }
+
+    #[inline(never)]
+    fn read(
+        &mut self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        event: Active<'_, CorePmu>,
+        is_alone: bool,
+    ) -> bool {
+        let view = view(cx, event).zip(intel.lbr.as_ref());
+        if let Some(((filter, registers), caps)) = &view {
+            if is_alone {
+                return report(
+                    cx,
+                    event,
+                    Some(filter),
+                    lbr::entries(registers, caps),
+                    &mut self.stack,
+                );
+            }
+            if !core::mem::replace(&mut self.has_snapshot, true) {
+                lbr::save(registers, caps, &mut self.snapshot);
             }
         }
-        add_to(
-            Sample::new(),
+        let filter = view.map(|((filter, _), _)| filter);
+        report(
             cx,
             event,
+            filter,
             lbr::saved(&self.snapshot),
             &mut self.stack,
         )

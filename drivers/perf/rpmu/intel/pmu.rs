@@ -9,7 +9,7 @@ use super::{
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::intel::{
     counters::{Core, Counters},
-    lbr::Lbr,
+    lbr::{Lbr, Order},
     Choice, Config, Intel,
 };
 use hw::placement::{Slot, Slots};
@@ -54,6 +54,7 @@ impl Resources {
         Ok(Event {
             config,
             on_spare_register: AtomicBool::new(false),
+            order: Order::default(),
             counters: counters()?,
             lbr: config.filter.map(lbr).transpose()?,
             sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
@@ -73,6 +74,7 @@ pub(super) struct Event {
     pub(super) counters: Lease<Claim<Core>>,
     /// Held by the events that have a filter.
     pub(super) lbr: Option<Lease<Claim<Lbr>>>,
+    pub(super) order: Order,
     pub(super) sampling: Option<Sampling>,
 }
 
@@ -279,9 +281,38 @@ impl Pmu for CorePmu {
     }
 }
 
+impl CorePmu {
+    // Not in line, so that draining does not have this frame beneath it.
+    #[inline(never)]
+    fn serve(&self, cx: &Sampler<'_, Self>, overflowed: Slots, buffers: &mut Buffers) {
+        let local = cx.local;
+        buffers.begin();
+        for slot in overflowed {
+            let Some(event) = local.event(slot) else {
+                cx.spurious();
+                continue;
+            };
+            // A precise event is served by its record, which may be yet to come.
+            if event.sampling.is_some() {
+                continue;
+            }
+            let mut overflow =
+                cx.overflow(event, event.count(local, &self.intel, slot, event.piece()));
+            if let Some(due) = overflow.due() {
+                let is_alone = overflowed == Slots::only(slot);
+                due.emit(buffers.sample(local, &self.intel, event, is_alone));
+            }
+            if let Some(piece) = overflow.finish() {
+                self.load(local, event, piece);
+            }
+        }
+    }
+}
+
 impl NmiSource for CorePmu {
     type Scratch = Buffers;
 
+    #[inline(always)]
     fn interrupt(&self, cx: Sampler<'_, Self>, buffers: &mut Buffers) -> u32 {
         let (local, counters) = (cx.local, cx.local.shared());
         let Some(registers) = any_registers(local) else {
@@ -289,25 +320,11 @@ impl NmiSource for CorePmu {
         };
         // With the counters paused nothing else can overflow, so one pass is enough.
         let status = counters.pause(&registers);
-        buffers.begin();
-        let mut served = u32::from(status.has_records());
         if status.has_records() {
             precise::drain(&cx, self);
         }
-        for slot in status.overflowed() {
-            served = served.wrapping_add(1);
-            // A precise event is served by its record, which may be yet to come.
-            let Some(event) = local.event(slot).filter(|event| event.sampling.is_none()) else {
-                continue;
-            };
-            let mut overflow =
-                cx.overflow(event, event.count(local, &self.intel, slot, event.piece()));
-            if let Some(due) = overflow.due() {
-                due.emit(buffers.sample(local, &self.intel, event));
-            }
-            if let Some(piece) = overflow.finish() {
-                self.load(local, event, piece);
-            }
+        if status.overflowed().0 != 0 {
+            self.serve(&cx, status.overflowed(), buffers);
         }
         // Last, so that the LBR stays frozen and records nothing of this handler.
         counters.acknowledge(&registers, status);
@@ -318,6 +335,6 @@ impl NmiSource for CorePmu {
             apic::unmask_counter_nmi(local.irqs_off());
             counters.resume(&registers);
         }
-        served
+        status.causes()
     }
 }

@@ -18,7 +18,7 @@ use hw::{
 };
 use perf::{
     pebs::{Buffer, Buffers},
-    Active, Clock, Lease, Local, Sample, Sampler,
+    Active, Clock, Due, Lease, Local, Sample, Sampler,
 };
 
 type Event<'a> = Active<'a, CorePmu>;
@@ -35,11 +35,12 @@ pub(super) struct Sampling {
     offset: AtomicU64,
 }
 
+#[inline(always)]
 fn records_of<'a>(
     format: Format,
     words: &'a Words,
     event: Event<'_>,
-) -> impl Iterator<Item = Record<'a>> {
+) -> impl Iterator<Item = Record<'a>> + Clone {
     let slot = event.slot();
     record::records(format, words).filter(move |record| record.counters.contains(slot))
 }
@@ -93,12 +94,43 @@ impl Sampling {
             let held_still = pending().len() == words.len() && self.offset.load(Relaxed) == offset;
             held_still.then_some((count, offset, words))
         })?;
-        let reloaded = reload.wrapping_mul(records_of(self.format, words, event).count() as u64);
+        let reloaded =
+            records_of(self.format, words, event).fold(0, |all: u64, _| all.wrapping_add(reload));
         intel.forward_distance(count.wrapping_add(offset).wrapping_add(reloaded))
     }
 
+    #[inline(always)]
+    fn emit(
+        &self,
+        mut due: Due<'_, CorePmu>,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        event: Event<'_>,
+        words: &Words,
+        stack: &mut Stack,
+    ) {
+        let clock = Clock::now(cx.irqs_off());
+        let mut records = records_of(self.format, words, event);
+        while let Some(record) = records.next() {
+            let Some(report) = self.config.report(intel, &record) else {
+                continue;
+            };
+            stack.hardware_index = u64::MAX;
+            let sample = Sample::new()
+                .at(report.ip, report.exact, report.registers)
+                .time(Some(clock.at(record.tsc)))
+                .memory(report.memory);
+            let sample = branches::add_to(sample, cx, event, record.branches(), stack);
+            match due.emit_one(sample, records.clone().next().is_none()) {
+                Some(next) => due = next,
+                None => return,
+            }
+        }
+        due.discard();
+    }
+
     /// Emits the event's records, whose reloads are already in `offset`.
-    #[inline]
+    #[inline(always)]
     fn serve(
         &self,
         cx: &Sampler<'_, CorePmu>,
@@ -113,25 +145,7 @@ impl Sampling {
         self.offset.fetch_sub(elapsed, Relaxed);
 
         if let Some(due) = overflow.due() {
-            let clock = Clock::now(local.irqs_off());
-            let mut reports = records_of(self.format, words, event)
-                .filter_map(|record| Some((self.config.report(intel, &record)?, record)))
-                .peekable();
-            loop {
-                let Some((report, record)) = reports.next() else {
-                    break due.discard();
-                };
-                let sample = Sample::new()
-                    .at(report.ip, report.exact, report.registers.as_ref())
-                    .time(Some(clock.at(record.tsc)))
-                    .memory(report.memory);
-                stack.hardware_index = u64::MAX;
-                let sample = branches::add_to(sample, local, event, record.branches(), stack);
-                if reports.peek().is_none() {
-                    break due.emit(sample);
-                }
-                due.emit_earlier(sample);
-            }
+            self.emit(due, local, intel, event, words, stack);
         }
         if let Some(piece) = overflow.finish().filter(|_| self.reload.load(Relaxed) == 0) {
             perf::Pmu::load(pmu, local, event, piece);
@@ -164,6 +178,9 @@ pub(super) fn drain(cx: &Sampler<'_, CorePmu>, pmu: &CorePmu) {
                     .offset
                     .fetch_add(sampling.reload.load(Relaxed), Relaxed);
             }
+        }
+        if precise_events(local, recorded).next().is_none() {
+            cx.spurious();
         }
         for (event, sampling) in
             precise_events(local, recorded).filter(|(event, _)| event.is_running())

@@ -2,7 +2,9 @@
 
 //! Tokens, which prove where a hook is running.
 
-use crate::{bindings, registration::Core, schedule::CpuState, Active, Overflow, Pmu};
+use crate::{
+    bindings, percpu, registration::Core, schedule::CpuState, stats::Outcome, Active, Overflow, Pmu,
+};
 use core::marker::PhantomData;
 use hw::{
     cpu::is_kernel_address,
@@ -130,10 +132,8 @@ impl<'a, P: Pmu> Sched<'a, P> {
     /// must bring its own address.
     #[inline]
     pub fn sampler(&self) -> Sampler<'a, P> {
-        Sampler {
-            local: self.local,
-            regs: core::ptr::null_mut(),
-        }
+        // SAFETY: Scheduling hooks run in no NMI, and not within one another or a timer.
+        unsafe { Sampler::new(self.local, core::ptr::null_mut(), false) }
     }
 }
 
@@ -141,11 +141,13 @@ impl<'a, P: Pmu> Sched<'a, P> {
 ///
 /// # Invariants
 ///
-/// `regs` are null or the interrupted registers, and valid for `'a`.
+/// `regs` are null or the interrupted registers, and valid for `'a`. `in_nmi` is true only in an
+/// NMI; no other sampler with the same `in_nmi` is emitting a sample on this CPU.
 pub struct Sampler<'a, P: Pmu> {
     /// What every context has.
     pub local: Local<'a, P>,
-    regs: *mut bindings::pt_regs,
+    pub(crate) regs: *mut bindings::pt_regs,
+    in_nmi: bool,
 }
 
 impl<'a, P: Pmu> Sampler<'a, P> {
@@ -153,8 +155,30 @@ impl<'a, P: Pmu> Sampler<'a, P> {
     ///
     /// The caller upholds the type's invariant.
     #[inline]
-    pub(crate) unsafe fn new(local: Local<'a, P>, regs: *mut bindings::pt_regs) -> Self {
-        Self { local, regs }
+    pub(crate) unsafe fn new(
+        local: Local<'a, P>,
+        regs: *mut bindings::pt_regs,
+        in_nmi: bool,
+    ) -> Self {
+        Self {
+            local,
+            regs,
+            in_nmi,
+        }
+    }
+
+    /// Where to build a sample. No hook that emitting can call has a sampler.
+    #[inline]
+    pub(crate) fn frame(&self) -> *mut bindings::rpmu_frame {
+        let frames = percpu::here(self.local.irqs, &raw mut bindings::rpmu_frames);
+        // SAFETY: It is this CPU's copy of the variable.
+        unsafe {
+            if self.in_nmi {
+                &raw mut (*frames).in_nmi
+            } else {
+                &raw mut (*frames).outside_nmi
+            }
+        }
     }
 
     /// Whether user code was interrupted.
@@ -168,10 +192,15 @@ impl<'a, P: Pmu> Sampler<'a, P> {
         }
     }
 
+    /// Reports an overflow that no event here could have caused, or a record that makes no sense.
+    #[cold]
+    pub fn spurious(&self) {
+        self.local.state.stats.count(Outcome::Spurious);
+    }
+
     /// Reports that `event`'s counter has interrupted, `events` after it was programmed.
     #[inline]
-    pub fn overflow(&self, event: Active<'a, P>, events: u64) -> Overflow<'a, P> {
-        // SAFETY: The type's invariant.
-        unsafe { Overflow::new(self.local.counter(event), self.regs, events) }
+    pub fn overflow(&self, event: Active<'a, P>, events: u64) -> Overflow<'_, P> {
+        Overflow::new(self, event, events)
     }
 }

@@ -28,8 +28,8 @@ pub(crate) trait Source: Send + Sync {
     /// The caller is this CPU's NMI handler, and `regs` are the interrupted registers.
     unsafe fn interrupt(&self, irqs: IrqsOff<'_>, regs: *mut bindings::pt_regs) -> u32;
 
-    /// Whether it has lately stopped a counter on this CPU.
-    fn expects_late_nmi(&self, irqs: IrqsOff<'_>) -> bool;
+    /// Claims an NMI that nobody recognised, if it has lately stopped a counter on this CPU.
+    fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool;
 }
 
 /// The kernel passes no context to a handler. Each entry is null or a live [`Attachment`]'s.
@@ -68,7 +68,7 @@ unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int
 /// The kernel calls this as an NMI handler.
 unsafe extern "C" fn unknown_nmi(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
     // SAFETY: The caller's promise.
-    unsafe { sources().any(|source| source.expects_late_nmi(IrqsOff::new())) }.into()
+    unsafe { sources().any(|source| source.claim_late_nmi(IrqsOff::new())) }.into()
 }
 
 /// # Invariants

@@ -2,41 +2,32 @@
 
 //! Overflows, and the samples that they are due.
 
-use crate::{bindings, schedule::Counter, Pmu, Sample};
+use crate::{bindings, schedule::Counter, stats::Outcome, Active, Pmu, Sample, Sampler};
 
 /// A counter that has interrupted, and waits to be programmed again.
-///
-/// # Invariants
-///
-/// `regs` are null or the interrupted registers, and valid for `'a`.
 #[must_use = "the event counts no more until the overflow is finished"]
 pub struct Overflow<'a, P: Pmu> {
-    counter: Counter<'a, P>,
-    regs: *mut bindings::pt_regs,
+    cx: &'a Sampler<'a, P>,
+    event: Active<'a, P>,
     ended: Option<u64>,
 }
 
 impl<'a, P: Pmu> Overflow<'a, P> {
-    /// # Safety
-    ///
-    /// The caller upholds the type's invariant.
-    #[inline]
-    pub(crate) unsafe fn new(
-        counter: Counter<'a, P>,
-        regs: *mut bindings::pt_regs,
-        events: u64,
-    ) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(cx: &'a Sampler<'a, P>, event: Active<'a, P>, events: u64) -> Self {
+        let counter = cx.local.counter(event);
         let ended = counter.run().overflow(&counter, events);
-        let ended = ended.filter(|_| counter.active.event().private().sampling);
-        Self {
-            counter,
-            regs,
-            ended,
-        }
+        let ended = ended.filter(|_| event.event().private().sampling);
+        Self { cx, event, ended }
+    }
+
+    #[inline(always)]
+    fn counter(&self) -> Counter<'a, P> {
+        self.cx.local.counter(self.event)
     }
 
     /// The sample that is due, once, unless this was only a piece of the period.
-    #[inline]
+    #[inline(always)]
     pub fn due(&mut self) -> Option<Due<'_, P>> {
         let period = self.ended.take()?;
         Some(Due {
@@ -47,11 +38,12 @@ impl<'a, P: Pmu> Overflow<'a, P> {
 
     /// Returns the piece that the driver must now program, leaving the counter running. With
     /// `None` the core has stopped or restarted the event, and the counter must be left alone.
-    #[inline]
+    // The first page of the ring buffer is not refreshed: it offers no counter to read.
+    #[inline(always)]
     #[must_use]
     pub fn finish(self) -> Option<u64> {
-        self.counter.active.event().update_user_page();
-        self.counter.run().finish(&self.counter)
+        let counter = self.counter();
+        counter.run().finish(&counter)
     }
 }
 
@@ -64,55 +56,53 @@ pub struct Due<'a, P: Pmu> {
 
 impl<P: Pmu> Due<'_, P> {
     /// The core stops a throttled event itself, but may then restart it to tune its period.
-    #[inline]
-    fn obey(&self, must_stop: i32) {
+    #[inline(always)]
+    fn conclude(&self, outcome: Outcome, must_stop: i32) {
+        self.overflow.cx.local.state.stats.count(outcome);
         if must_stop != 0 {
-            self.overflow.counter.stop();
+            self.overflow.counter().stop();
         }
     }
 
     /// Drops the sample. It still counts towards throttling and the tuning of the frequency.
-    #[inline]
+    #[inline(always)]
     pub fn discard(self) {
-        let event = self.overflow.counter.active.event().as_raw();
+        let event = self.overflow.event.event().as_raw();
         // SAFETY: The event is active on this CPU, whose interrupts are off.
-        self.obey(unsafe { bindings::rpmu_perf_event_account_interrupt(event) });
+        let must_stop = unsafe { bindings::rpmu_perf_event_account_interrupt(event) };
+        self.conclude(Outcome::Filtered, must_stop);
     }
 
     /// Hands the sample to the core, which may call the driver's [`Local`](crate::Local) hooks.
-    #[inline]
+    #[inline(always)]
     pub fn emit(self, sample: Sample<'_>) {
-        self.deliver(sample, true);
+        self.emit_one(sample, true);
     }
 
-    /// Emits the sample of an earlier period, which the hardware has kept until now. It cost no
-    /// interrupt, and so does not count towards throttling.
-    #[inline]
-    pub fn emit_earlier(&self, sample: Sample<'_>) {
-        if !self.overflow.counter.run().is_stopped() {
-            self.deliver(sample, false);
-        }
-    }
-
-    #[inline]
-    fn deliver(&self, sample: Sample<'_>, interrupted: bool) {
-        let event = self.overflow.counter.active.event().as_raw();
-        // SAFETY: The event is active on this CPU, whose interrupts are off; see also the invariant
-        // of `Overflow`. A sampling event has a handler.
-        self.obey(unsafe {
-            sample.with_data(event, self.period, self.overflow.regs, |data, regs| {
-                // Only the whole path runs a BPF program, and counts down a refresh.
-                let has_limit = (&raw const (*event).event_limit.counter).read_volatile() != 0;
-                let is_plain =
-                    || !has_limit && (&raw const (*event).prog).read_volatile().is_null();
-                match (*event).overflow_handler {
-                    Some(handler) if !interrupted && is_plain() => {
-                        handler(event, data, regs);
-                        0
-                    }
-                    _ => bindings::rpmu_perf_event_overflow(event, data, regs),
+    /// Emits one of several samples that the hardware has kept for one interrupt. Only the last
+    /// counts towards throttling. Returns `self` while another is wanted.
+    #[inline(always)]
+    pub fn emit_one(self, sample: Sample<'_>, is_last: bool) -> Option<Self> {
+        let Overflow { cx, event, .. } = self.overflow;
+        let event = event.event().as_raw();
+        // SAFETY: The event is active on this CPU, whose interrupts are off. The registers and the
+        // frame are the sampler's. `sample` lives until the core has finished with it.
+        let must_stop = unsafe {
+            let (data, regs) = sample.build(cx.frame(), event, self.period, cx.regs);
+            // Only the whole path runs a BPF program, and counts down a refresh.
+            let is_plain = || {
+                (&raw const (*event).event_limit.counter).read_volatile() == 0
+                    && (&raw const (*event).prog).read_volatile().is_null()
+            };
+            match (*event).overflow_handler {
+                Some(handler) if !is_last && is_plain() => {
+                    handler(event, data, regs);
+                    0
                 }
-            })
-        });
+                _ => bindings::rpmu_perf_event_overflow(event, data, regs),
+            }
+        };
+        self.conclude(Outcome::Delivered, must_stop);
+        (!is_last && !self.overflow.counter().run().is_stopped()).then_some(self)
     }
 }

@@ -3,8 +3,19 @@
 //! One value for each CPU.
 
 use crate::{bindings, IrqsOff};
-use core::{marker::PhantomData, ptr::NonNull};
+use core::{arch::asm, marker::PhantomData, ptr::NonNull};
 use kernel::{cpu::nr_cpu_ids, prelude::*};
+
+/// `this_cpu_ptr()`, in line.
+#[inline(always)]
+pub(crate) fn here<T>(_: IrqsOff<'_>, base: *mut T) -> *mut T {
+    let mut address = base as usize;
+    // SAFETY: It reads this CPU's offset, which the kernel keeps at that place in GS.
+    unsafe {
+        asm!("add %gs:{offset}(%rip), {address}", offset = sym bindings::this_cpu_off, address = inout(reg) address, options(att_syntax, nostack, readonly));
+    }
+    address as *mut T
+}
 
 /// # Invariants
 ///
@@ -56,9 +67,9 @@ impl<T> PerCpu<T> {
     }
 
     #[inline]
-    pub(crate) fn this_cpu<'a>(&'a self, _: IrqsOff<'a>) -> &'a T {
+    pub(crate) fn this_cpu<'a>(&'a self, irqs: IrqsOff<'a>) -> &'a T {
         // SAFETY: By the type's invariant there is a value, and we cannot migrate.
-        unsafe { &*bindings::rpmu_this_cpu_ptr(self.base.as_ptr()).cast() }
+        unsafe { &*here(irqs, self.base.as_ptr().cast::<T>()) }
     }
 }
 

@@ -76,6 +76,7 @@ mod registration;
 mod request;
 mod sample;
 mod schedule;
+pub mod stats;
 pub mod sysfs;
 pub mod takeover;
 mod task_memory;

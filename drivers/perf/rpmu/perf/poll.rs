@@ -85,7 +85,7 @@ unsafe extern "C" fn tick<P: Polled>(timer: *mut bindings::hrtimer) -> bindings:
         match core.timers.as_ref().filter(is_ours) {
             Some(timers) if local.occupied().0 != 0 => {
                 core.driver
-                    .poll(Sampler::new(local, bindings::rpmu_get_irq_regs()));
+                    .poll(Sampler::new(local, bindings::rpmu_get_irq_regs(), false));
                 bindings::rpmu_hrtimer_forward_now(timer, timers.interval);
                 bindings::HRTIMER_RESTART
             }

@@ -4,12 +4,14 @@
 
 use crate::{
     bindings, callbacks,
+    clock::Stopwatch,
     hotplug::{Hooks, Watcher},
     members::Members,
     nmi::{Attachment, Source},
     percpu::PerCpu,
     poll::Timers,
-    schedule::{now, CpuState, Scheduler},
+    schedule::{CpuState, Scheduler},
+    stats::{Outcome, Row, Totals},
     sysfs::{Files, Groups},
     unexported, IrqsOff, Local, NmiSource, Pmu, Polled, Sampler, TaskMemory,
 };
@@ -137,6 +139,16 @@ impl<P: Pmu> Hooks for Core<P> {
     }
 }
 
+impl<P: Pmu> Totals for Core<P> {
+    fn totals(&self) -> [u64; 4] {
+        let mut totals = [0; 4];
+        self.cpus
+            .all()
+            .for_each(|cpu| cpu.stats.add_to(&mut totals));
+        totals
+    }
+}
+
 struct Scratch<T>(UnsafeCell<T>);
 
 // SAFETY: Only its CPU's NMI handler reaches it, and NMIs do not nest.
@@ -156,24 +168,29 @@ impl<P: NmiSource> Source for Interrupts<P> {
         // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid. The
         // calls were linked when the core was made.
         unsafe {
-            let began = now();
+            let stopwatch = Stopwatch::start();
             let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
             let served = self
                 .core
                 .driver
-                .interrupt(Sampler::new(local, regs), scratch);
+                .interrupt(Sampler::new(local, regs, true), scratch);
             if served != 0 {
-                local.state.served((*regs).ip, began);
+                local.state.served((*regs).ip);
                 bindings::rpmu_inc_perf_irq_stat();
                 // The core lowers the sample rate if we take too much of the CPU.
-                bindings::rpmu_perf_sample_event_took(now().wrapping_sub(began));
+                bindings::rpmu_perf_sample_event_took(stopwatch.nanoseconds());
             }
             served
         }
     }
 
-    fn expects_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
-        self.core.cpus.this_cpu(irqs).expects_late_nmi(now())
+    fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
+        let state = self.core.cpus.this_cpu(irqs);
+        let is_late = state.expects_late_nmi();
+        if is_late {
+            state.stats.count(Outcome::Late);
+        }
+        is_late
     }
 }
 
@@ -188,6 +205,7 @@ pub struct Registration<P: Pmu> {
     // Dropped in this order, once no event is left: the interrupt's source, then its handler.
     _hotplug: Watcher,
     _nmi: Option<Attachment>,
+    _stats: Row,
     core: Arc<Core<P>>,
 }
 
@@ -226,6 +244,7 @@ impl<P: Pmu> Registration<P> {
         type_number: TypeNumber,
         nmi: Option<Attachment>,
     ) -> Result<Self> {
+        let stats = Row::new(name, core.clone())?;
         let hotplug = Watcher::new(name, core.clone())?;
         // SAFETY: The PMU is complete and on the heap, and we unregister it before it is freed.
         to_result(unsafe {
@@ -234,6 +253,7 @@ impl<P: Pmu> Registration<P> {
         Ok(Self {
             _hotplug: hotplug,
             _nmi: nmi,
+            _stats: stats,
             core,
         })
     }

@@ -3,7 +3,7 @@
 //! What the hardware knows about a sample, and the form in which the core takes it.
 
 use crate::bindings;
-use core::{mem::MaybeUninit, ptr};
+use core::{ptr, sync::atomic::Ordering::Relaxed};
 use hw::{
     abi::{
         branch::{Stack, DEPTH},
@@ -94,36 +94,35 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// Puts the sample into the core's form, and passes that to `deliver`.
+    /// Puts the sample into `frame`, and returns the data and registers to give the core.
     ///
     /// # Safety
     ///
     /// `event` is active on this CPU, whose interrupts are off. `interrupted` is null, or the
-    /// interrupted registers.
-    #[inline]
-    pub(crate) unsafe fn with_data<R>(
+    /// interrupted registers. `frame` is the caller's alone, and is used only during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn build(
         self,
+        frame: *mut bindings::rpmu_frame,
         event: *mut bindings::perf_event,
         period: u64,
         interrupted: *mut bindings::pt_regs,
-        deliver: impl FnOnce(*mut bindings::perf_sample_data, *mut bindings::pt_regs) -> R,
-    ) -> R {
-        let mut data = MaybeUninit::<bindings::perf_sample_data>::uninit();
-        let data = data.as_mut_ptr();
-        let (mut raw, mut own_regs);
-        let mut regs = interrupted;
-
+    ) -> (*mut bindings::perf_sample_data, *mut bindings::pt_regs) {
         // SAFETY: The caller's promise; an event's sample type never changes. The core reads a
-        // field of `data` only if its flag is set, and each is written with its flag. All that
-        // `data` points to outlives the last call.
+        // field of `data` only if its flag is set, and each is written with its flag.
         unsafe {
+            let (data, raw, regs) = (
+                &raw mut (*frame).data,
+                &raw mut (*frame).raw,
+                &raw mut (*frame).regs,
+            );
             let wanted = (*event).attr.sample_type;
             bindings::rpmu_perf_sample_data_init(data, period);
             if let Some(words) = self.raw.filter(|_| wanted & sample::RAW != 0) {
-                raw = bindings::perf_raw_record::default();
-                raw.frag.data = words.as_ptr().cast_mut().cast();
-                raw.frag.size = size_of_val(words) as u32;
-                bindings::rpmu_perf_sample_save_raw_data(data, event, &mut raw);
+                raw.write_bytes(0, 1);
+                (*raw).frag.data = words.as_ptr().cast_mut().cast();
+                (*raw).frag.size = size_of_val(words) as u32;
+                bindings::rpmu_perf_sample_save_raw_data(data, event, raw);
             }
             if let Some((stack, with_counts)) = self.branches {
                 stack.len = stack.len.min(DEPTH as u64);
@@ -142,19 +141,22 @@ impl<'a> Sample<'a> {
                 (*data).time = time;
                 (*data).sample_flags |= sample::TIME;
             }
-            if self.ip.is_some() || interrupted.is_null() {
-                own_regs = interrupted.as_ref().copied().unwrap_or_default();
-                regs = &mut own_regs;
-                if let Some((ip, exact)) = self.ip {
-                    if wanted & FROM_REGISTERS != 0 && !interrupted.is_null() {
-                        (*data).ip = ip;
-                        (*data).sample_flags |= sample::IP;
-                        describe_context(data, event, interrupted, self.registers.is_none());
-                    }
-                    point_at(&mut *regs, ip, exact, self.registers);
-                }
+            if interrupted.is_null() {
+                regs.write_bytes(0, 1);
+            } else if self.ip.is_some() {
+                regs.copy_from_nonoverlapping(interrupted, 1);
+            } else {
+                return (data, interrupted);
             }
-            deliver(data, regs)
+            if let Some((ip, exact)) = self.ip {
+                if wanted & FROM_REGISTERS != 0 && !interrupted.is_null() {
+                    (*data).ip = ip;
+                    (*data).sample_flags |= sample::IP;
+                    describe_context(data, event, interrupted, self.registers.is_none());
+                }
+                point_at(&mut *regs, ip, exact, self.registers);
+            }
+            (data, regs)
         }
     }
 }
@@ -185,32 +187,18 @@ unsafe fn describe_context(
 }
 
 /// The core takes a record's privilege level and its "exact" flag from the registers.
-#[inline]
+#[inline(always)]
 fn point_at(regs: &mut bindings::pt_regs, ip: u64, exact: bool, registers: Option<&Registers>) {
     const EXACT: usize = bindings::PERF_EFLAGS_EXACT as usize;
 
-    if let Some(registers) = registers {
-        let r = &mut *regs;
-        [
-            r.flags,
-            _,
-            r.ax,
-            r.cx,
-            r.dx,
-            r.bx,
-            r.sp,
-            r.bp,
-            r.si,
-            r.di,
-            r.r8,
-            r.r9,
-            r.r10,
-            r.r11,
-            r.r12,
-            r.r13,
-            r.r14,
-            r.r15,
-        ] = registers.map(|value| value as usize);
+    if let Some([flags, _, general @ ..]) = registers {
+        let mut values = general.iter().map(|value| value.load(Relaxed) as usize);
+        let mut next = || values.next().unwrap_or(0);
+        regs.flags = flags.load(Relaxed) as usize;
+        (regs.ax, regs.cx, regs.dx, regs.bx) = (next(), next(), next(), next());
+        (regs.sp, regs.bp, regs.si, regs.di) = (next(), next(), next(), next());
+        (regs.r8, regs.r9, regs.r10, regs.r11) = (next(), next(), next(), next());
+        (regs.r12, regs.r13, regs.r14, regs.r15) = (next(), next(), next(), next());
     }
     let segment = if is_kernel_address(ip) {
         bindings::__KERNEL_CS
@@ -225,7 +213,7 @@ fn point_at(regs: &mut bindings::pt_regs, ip: u64, exact: bool, registers: Optio
 /// # Safety
 ///
 /// `data` has been through `perf_sample_data_init`.
-#[inline]
+#[inline(always)]
 unsafe fn save_memory(data: *mut bindings::perf_sample_data, wanted: u64, access: &memory::Access) {
     let weight = access.latency.map(|latency| {
         let parts = (u64::from(latency.instruction) << 32) | (u64::from(latency.retire) << 48);

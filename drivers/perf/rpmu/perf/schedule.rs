@@ -2,7 +2,7 @@
 
 //! Which event is on which counter of a CPU, and starting and stopping them there.
 
-use crate::{bindings, Active, Event, Local, Pmu, Sched};
+use crate::{bindings, stats::Stats, Active, Event, Local, Pmu, Sched};
 use core::{
     cell::UnsafeCell,
     ptr,
@@ -36,6 +36,7 @@ pub(crate) struct CpuState<P: Pmu> {
     events: [AtomicPtr<bindings::perf_event>; SLOTS],
     late_nmi_deadline: AtomicU64,
     last_interrupted: AtomicUsize,
+    pub(crate) stats: Stats,
     pub(crate) shared: P::Shared,
     scheduling: UnsafeCell<Scheduling<P>>,
 }
@@ -45,7 +46,7 @@ unsafe impl<P: Pmu> Sync for CpuState<P> {}
 
 /// Unlike jiffies, this clock goes on during a run of NMIs.
 #[inline]
-pub(crate) fn now() -> u64 {
+fn now() -> u64 {
     // SAFETY: It is safe in any context.
     unsafe { bindings::sched_clock() }
 }
@@ -59,6 +60,7 @@ impl<P: Pmu> CpuState<P> {
             events: Default::default(),
             late_nmi_deadline: AtomicU64::new(0),
             last_interrupted: AtomicUsize::new(0),
+            stats: Stats::default(),
             shared: Default::default(),
             scheduling: UnsafeCell::new(Scheduling {
                 placement: Placement::default(),
@@ -92,9 +94,9 @@ impl<P: Pmu> CpuState<P> {
         event.event().private().placed.store(0, Relaxed);
     }
 
-    fn allow_late_nmi(&self, now: u64) {
+    fn allow_late_nmi(&self) {
         self.late_nmi_deadline
-            .store(now.wrapping_add(LATE_NMI_WINDOW), SeqCst);
+            .store(now().wrapping_add(LATE_NMI_WINDOW), SeqCst);
     }
 
     /// Notes that an NMI which interrupted `address` served an overflow.
@@ -102,22 +104,22 @@ impl<P: Pmu> CpuState<P> {
     /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
     /// short period it finds the next overflow, and so on: the allowance must last as long.
     #[inline]
-    pub(crate) fn served(&self, address: usize, now: u64) {
-        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi(now) {
-            self.allow_late_nmi(now);
+    pub(crate) fn served(&self, address: usize) {
+        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi() {
+            self.allow_late_nmi();
         }
         self.last_interrupted.store(address, Relaxed);
     }
 
-    pub(crate) fn expects_late_nmi(&self, now: u64) -> bool {
-        now < self.late_nmi_deadline.load(Relaxed)
+    pub(crate) fn expects_late_nmi(&self) -> bool {
+        now() < self.late_nmi_deadline.load(Relaxed)
     }
 }
 
 /// An event on its counter, as the state machine drives it.
 pub(crate) struct Counter<'a, P: Pmu> {
     local: Local<'a, P>,
-    pub(crate) active: Active<'a, P>,
+    active: Active<'a, P>,
 }
 
 impl<'a, P: Pmu> Local<'a, P> {
@@ -148,6 +150,7 @@ impl<P: Pmu> Counter<'_, P> {
         self.active.event().update_user_page();
     }
 
+    #[inline(never)]
     pub(crate) fn stop(&self) {
         self.run().stop(self);
     }
@@ -175,7 +178,7 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     }
 
     fn expect_late_nmi(&self) {
-        self.local.state.allow_late_nmi(now());
+        self.local.state.allow_late_nmi();
     }
 
     fn load(&self, piece: u64) {

@@ -8,8 +8,9 @@
 #include <asm/irq_regs.h>
 #include <asm/msr.h>
 
-/* Rust cannot initialise a static mutex at compile time. */
+/* Rust can initialise neither a static mutex nor a per-CPU variable at compile time. */
 DEFINE_MUTEX(rpmu_global_lock);
+DEFINE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
 
 unsigned long rpmu_local_irq_save(void)
 {
@@ -59,11 +60,6 @@ void *rpmu_alloc_percpu(size_t size, size_t align)
 void rpmu_free_percpu(void *base)
 {
 	free_percpu((void __percpu *)(uintptr_t)base);
-}
-
-void *rpmu_this_cpu_ptr(void *base)
-{
-	return this_cpu_ptr((void __percpu *)(uintptr_t)base);
 }
 
 void *rpmu_per_cpu_ptr(void *base, unsigned int cpu)

@@ -9,13 +9,13 @@ workloads := $(project)/samples/workloads
 
 TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
 TEST_GEN_PROGS += counters_test lbr_test pebs_test intel_compare_test
-TEST_PROGS := module_test.sh perf_tool_test.sh allocator_test.sh clock_test.sh
-TEST_GEN_PROGS_EXTENDED := can_record
+TEST_PROGS := module_test.sh perf_tool_test.sh allocator_test.sh clock_test.sh churn_test.sh
+TEST_GEN_PROGS_EXTENDED := bench can_record fuzz
 TEST_PROGS_EXTENDED := refusal_test.sh
 TEST_FILES := lib.sh settings $(selftests)/kselftest/ktap_helpers.sh
 
 CFLAGS += -O2 -g -Wall -fno-strict-aliasing -I$(selftests) -I$(workloads) -I$(project)/tools/pmu-model
-LOCAL_HDRS += compare.h event.h machine.h $(workloads)/loops.h
+LOCAL_HDRS += compare.h event.h machine.h random.h $(workloads)/loops.h
 
 include $(selftests)/lib.mk
 

@@ -5,15 +5,9 @@
 
 #include "event.h"
 #include "machine.h"
+#include "random.h"
 
 #define ATTRIBUTES 6000
-
-#define PICK(...) ({ __u64 all[] = { __VA_ARGS__ }; all[random() % ARRAY_SIZE(all)]; })
-
-static inline bool one_in(int n)
-{
-	return random() % n == 0;
-}
 
 /* Loads or unloads the module; returns whether @pmu then has the driver wanted. */
 static inline bool use_rpmu(const char *pmu, bool rpmu)

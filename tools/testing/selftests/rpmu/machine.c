@@ -116,13 +116,18 @@ __u64 named_event(const char *name)
 	return umask << 8 | event;
 }
 
-void pin_to_cpu(int cpu)
+bool try_to_pin(int cpu)
 {
 	cpu_set_t set;
 
 	CPU_ZERO(&set);
 	CPU_SET(cpu, &set);
-	if (sched_setaffinity(0, sizeof(set), &set))
+	return !sched_setaffinity(0, sizeof(set), &set);
+}
+
+void pin_to_cpu(int cpu)
+{
+	if (!try_to_pin(cpu))
 		err(1, "sched_setaffinity");
 }
 

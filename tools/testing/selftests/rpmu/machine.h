@@ -25,6 +25,7 @@ unsigned int general_counters(void);
 /* The config of one of core_pmu()'s named events, or 0. */
 __u64 named_event(const char *name);
 
+bool try_to_pin(int cpu);
 void pin_to_cpu(int cpu);
 /* Needs the msr module. */
 __u64 read_msr(int cpu, __u32 msr);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What every sampling PMU must do, whichever driver is behind it. */
+#include <linux/bpf.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 #include "kselftest_harness.h"
 
@@ -203,6 +205,56 @@ TEST_F(pmu, refresh_stops_after_so_many_samples)
 	ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_REFRESH, 3));
 	work(LAPS);
 	EXPECT_EQ(3, drain(&event));
+}
+
+TEST_F(pmu, a_bpf_program_decides_which_samples_to_keep)
+{
+	for (int keep = 0; keep < 2; keep++) {
+		struct bpf_insn code[] = {
+			{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = keep },
+			{ .code = BPF_JMP | BPF_EXIT },
+		};
+		union bpf_attr load = {
+			.prog_type = BPF_PROG_TYPE_PERF_EVENT,
+			.insn_cnt = ARRAY_SIZE(code),
+			.insns = (__u64)code,
+			.license = (__u64)"GPL",
+		};
+		int program = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+		struct event event;
+
+		SKIP_UNLESS(program >= 0, "needs CONFIG_BPF_EVENTS");
+		/* The built-in driver lets all but the last of a batch past the program. */
+		if (is_rpmu(self->name))
+			self->attr.wakeup_events = 0;
+		event = event_open(self->attr, NULL);
+		ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_SET_BPF, program));
+		while_enabled(&event)
+			work(LAPS);
+		EXPECT_EQ(keep, !!drain(&event));
+		event_close(&event);
+	}
+}
+
+static _Atomic int traps;
+
+static void count_trap(int signal)
+{
+	traps++;
+}
+
+TEST_F(pmu, each_sample_can_signal_its_task)
+{
+	struct event event;
+
+	signal(SIGTRAP, count_trap);
+	self->attr.sigtrap = 1;
+	self->attr.remove_on_exec = 1;
+	event = event_open(self->attr, NULL);
+	while_enabled(&event)
+		work(LAPS);
+	EXPECT_GE((int)traps, ENOUGH);
+	EXPECT_LE((int)traps, drain(&event));
 }
 
 TEST_F(pmu, works_on_a_cpu_that_came_back)

@@ -64,16 +64,16 @@ pub struct Entry {
     pub flags: u64,
 }
 
-impl Entry {
-    /// Encodes a branch. The reserved bits are zero.
-    #[inline]
-    pub fn new(from: u64, to: u64, flags: Flags) -> Self {
-        let flags = if flags.mispredicted { bit(0) } else { bit(1) }
-            | when(flags.in_transaction, bit(2))
-            | when(flags.abort, bit(3))
-            | Field::new(19, 4).put(flags.cycles.into())
-            | Field::new(23, 20).put(flags.kind as u64);
-        Self { from, to, flags }
+impl Flags {
+    pub(crate) const CYCLES: Field = Field::new(19, 4);
+
+    /// For [`Entry::flags`]. The reserved bits are zero.
+    pub const fn encode(&self) -> u64 {
+        (if self.mispredicted { bit(0) } else { bit(1) })
+            | when(self.in_transaction, bit(2))
+            | when(self.abort, bit(3))
+            | Self::CYCLES.put(self.cycles as u64)
+            | Field::new(23, 20).put(self.kind as u64)
     }
 }
 

@@ -155,6 +155,16 @@ impl Status {
         slots_of(self.0)
     }
 
+    /// How many NMIs it can have caused: none, one, or more.
+    #[inline]
+    pub fn causes(self) -> u32 {
+        let counters = self.overflowed().0;
+        let several = counters & counters.wrapping_sub(1) != 0;
+        u32::from(counters != 0)
+            .wrapping_add(several.into())
+            .wrapping_add(self.has_records().into())
+    }
+
     /// Whether the PEBS buffer, of either kind, has reached its threshold.
     #[inline]
     pub fn has_records(self) -> bool {

@@ -2,6 +2,7 @@
 
 //! The architectural last branch record, and the counts that it logs.
 
+pub use super::order::Order;
 use super::{far, LbrCaps};
 use crate::{
     abi::{
@@ -11,7 +12,6 @@ use crate::{
     bits::{bit, when, Field},
     cpu::is_kernel_address,
     msr::{set, Access, Flag, Msr},
-    placement::Slot,
 };
 
 set! {
@@ -51,19 +51,24 @@ const MISPREDICTED: u64 = bit(63);
 /// The bits in each logged count.
 pub const COUNT_WIDTH: u32 = 2;
 
+// What a filter can reject an entry for. These leave room for the flags below them.
 const fn kind(kind: Type) -> u64 {
-    bit(kind as u32)
+    bit(kind as u32) << 32
 }
-
-/// Beside the [`kind`]s, for a transaction's abort.
-const ABORTS: u64 = bit(16);
+const ABORTS: u64 = bit(48);
+const KINDS: u64 = Field::new(48, 32).mask;
+/// Of a transaction.
+const INSIDE: u64 = bit(49);
+const OUTSIDE: u64 = bit(50);
+/// The hardware says only that it was a far branch.
+const NEEDS_OPCODE: u64 = bit(51);
 
 /// For each of perf's filters, what the hardware must record and what we then keep.
 const FILTERS: [(u64, u64, u64); 9] = [
     (
         select::ANY,
         CONDITIONAL | JUMP | INDIRECT_JUMP | CALL | INDIRECT_CALL | RETURN | FAR,
-        u64::MAX,
+        KINDS,
     ),
     (
         select::ANY_CALL,
@@ -95,9 +100,7 @@ const FILTERS: [(u64, u64, u64); 9] = [
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Filter {
     control: u64,
-    kinds: u64,
-    /// Whether to keep branches outside and inside a transaction.
-    by_transaction: [bool; 2],
+    rejected: u64,
 }
 
 impl Filter {
@@ -111,12 +114,14 @@ impl Filter {
         let either = !has(select::IN_TX | select::NO_TX);
         let mut filter = Self {
             control: ENABLE | when(has(select::USER), USER) | when(has(select::KERNEL), KERNEL),
-            kinds: 0,
-            by_transaction: [either || has(select::NO_TX), either || has(select::IN_TX)],
+            rejected: KINDS
+                | NEEDS_OPCODE
+                | when(!either && !has(select::NO_TX), OUTSIDE)
+                | when(!either && !has(select::IN_TX), INSIDE),
         };
         for (selector, record, keep) in FILTERS {
             filter.control |= when(has(selector), record);
-            filter.kinds |= when(has(selector), keep);
+            filter.rejected &= !when(has(selector), keep);
         }
         Ok(filter)
     }
@@ -168,43 +173,11 @@ impl Recording {
     }
 }
 
-/// Moves logged counts from the order of the counters to that of a group's logged members.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Order {
-    /// For each member, where its counter's count lies in `INFO`, and a mask for it.
-    members: [(u8, u8); 4],
-    len: usize,
-}
-
-impl Order {
-    /// Adds the next logged member. One that is on no counter logs zero.
-    #[inline]
-    pub fn push(&mut self, slot: Option<Slot>) {
-        if let Some(member) = self.members.get_mut(self.len) {
-            *member = slot.map_or((0, 0), |slot| ((slot.index() as u8 & 3) << 1, 0b11));
-            self.len = self.len.wrapping_add(1);
-        }
-    }
-
-    /// Whether no member is logged.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
-    #[inline]
-    fn apply(&self, counts: u8) -> u8 {
-        self.members.iter().rev().fold(0, |word, &(shift, mask)| {
-            (word << 2) | counts.wrapping_shr(shift.into()) & mask
-        })
-    }
-}
-
 /// `FROM`, `TO` and `INFO`.
 pub type RawEntry = [u64; 3];
 
 /// The entries of an LBR that is frozen or off, newest first.
-#[inline]
+#[inline(always)]
 pub fn entries<'a>(
     registers: &'a impl Access<Lbr>,
     caps: &LbrCaps,
@@ -253,8 +226,66 @@ pub fn restore(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) 
     words.iter_mut().take(1).for_each(|from| *from = 0);
 }
 
-/// Filters, decodes and reorders `entries` into `stack`. `code` reads a byte of a program.
-#[inline]
+/// What the top byte of `INFO` says: in the low half the flags, with the cycles all ones if they
+/// are valid; in the high half, the bits by which a [`Filter`] may reject the entry.
+static DECODED: [u64; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0);
+    // A panic here would fail the build.
+    #[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
+    while byte < table.len() {
+        let info = (byte as u64) << 56;
+        table[byte] = match KIND.get(info) {
+            0 => decode(Type::Conditional, info),
+            1 => decode(Type::IndirectJump, info),
+            2 => decode(Type::Jump, info),
+            3 => decode(Type::IndirectCall, info),
+            4 => decode(Type::Call, info),
+            5 => decode(Type::Return, info),
+            _ if info & ABORT != 0 => decode(Type::Unknown, info),
+            _ => NEEDS_OPCODE,
+        };
+        byte += 1;
+    }
+    table
+};
+
+const fn decode(branch: Type, info: u64) -> u64 {
+    let flags = Flags {
+        kind: branch,
+        mispredicted: info & MISPREDICTED != 0,
+        in_transaction: info & IN_TRANSACTION != 0,
+        abort: info & ABORT != 0,
+        cycles: when(info & CYCLES_VALID != 0, CYCLES.mask) as u16,
+    };
+    flags.encode()
+        | if flags.abort { ABORTS } else { kind(branch) }
+        | if flags.in_transaction {
+            INSIDE
+        } else {
+            OUTSIDE
+        }
+}
+
+/// For the entries that the table rejects, or cannot decode.
+#[cold]
+#[inline(never)]
+fn decode_far(
+    filter: &Filter,
+    from: u64,
+    to: u64,
+    info: u64,
+    code: &impl Fn(u64) -> Option<u8>,
+) -> Option<u64> {
+    if DECODED.get((info >> 56) as usize) != Some(&NEEDS_OPCODE) {
+        return None;
+    }
+    Some(decode(far::classify(from, to, code)?, info))
+        .filter(|decoded| decoded & filter.rejected == 0)
+}
+
+/// Filters, decodes and reorders `entries` into `stack`, in one pass. `code` reads a byte of a
+/// program.
+#[inline(never)]
 pub fn report(
     entries: impl Iterator<Item = RawEntry>,
     filter: &Filter,
@@ -262,51 +293,47 @@ pub fn report(
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    let kept = entries.filter_map(|[from, to, info]| {
-        let flags = decode(filter, from, to, info, &code)?;
-        Some((
-            Entry::new(from, to, flags),
-            order.apply(COUNTS.get(info) as u8),
-        ))
-    });
-    let mut len = 0u64;
-    for ((place, word), (entry, counts)) in
-        stack.entries.iter_mut().zip(&mut stack.counts).zip(kept)
-    {
-        (*place, *word) = (entry, counts.into());
-        len = len.wrapping_add(1);
+    // The common case gets a loop of its own, with one test for both addresses.
+    if filter.control & (USER | KERNEL) == USER {
+        let allowed = entries.filter(|[from, to, _]| !is_kernel_address(from | to));
+        fill(allowed, filter, order, code, stack);
+    } else {
+        let allowed = entries.filter(|&[from, to, _]| filter.allows_addresses(from, to));
+        fill(allowed, filter, order, code, stack);
     }
-    stack.len = len;
 }
 
-#[inline]
-fn decode(
+#[inline(always)]
+fn fill(
+    entries: impl Iterator<Item = RawEntry>,
     filter: &Filter,
-    from: u64,
-    to: u64,
-    info: u64,
-    code: &impl Fn(u64) -> Option<u8>,
-) -> Option<Flags> {
-    let (abort, in_transaction) = (info & ABORT != 0, info & IN_TRANSACTION != 0);
-    let [outside, inside] = filter.by_transaction;
-    if !filter.allows_addresses(from, to) || !if in_transaction { inside } else { outside } {
-        return None;
+    order: &Order,
+    code: impl Fn(u64) -> Option<u8>,
+    stack: &mut Stack,
+) {
+    let (rejected, mut len) = (filter.rejected, 0);
+    for [from, to, info] in entries {
+        let mut decoded = DECODED
+            .get((info >> 56) as usize)
+            .copied()
+            .unwrap_or(NEEDS_OPCODE);
+        if decoded & rejected != 0 {
+            match decode_far(filter, from, to, info, &code) {
+                Some(far) => decoded = far,
+                None => continue,
+            }
+        }
+        let Some((place, word)) = stack.entries.get_mut(len).zip(stack.counts.get_mut(len)) else {
+            break;
+        };
+        let flags = decoded as u32 & (Flags::CYCLES.put(info) | !Flags::CYCLES.mask) as u32;
+        *place = Entry {
+            from,
+            to,
+            flags: flags.into(),
+        };
+        *word = order.apply(COUNTS.get(info) as u8).into();
+        len = len.wrapping_add(1);
     }
-    let branch = match KIND.get(info) {
-        0 => Type::Conditional,
-        1 => Type::IndirectJump,
-        2 => Type::Jump,
-        3 => Type::IndirectCall,
-        4 => Type::Call,
-        5 => Type::Return,
-        _ if abort => Type::Unknown,
-        _ => far::classify(from, to, code)?,
-    };
-    (filter.kinds & if abort { ABORTS } else { kind(branch) } != 0).then_some(Flags {
-        kind: branch,
-        mispredicted: info & MISPREDICTED != 0,
-        in_transaction,
-        abort,
-        cycles: when(info & CYCLES_VALID != 0, CYCLES.get(info)) as u16,
-    })
+    stack.len = len as u64;
 }

@@ -12,6 +12,7 @@ mod extra;
 mod far;
 pub mod lbr;
 mod models;
+mod order;
 pub mod pebs;
 pub mod record;
 mod sources;

@@ -7,7 +7,7 @@
 use super::{
     cores::Precision,
     counters::{self, Core, Counter},
-    record::{Memory, Record},
+    record::Record,
     sources::Detail,
     Enumeration, Intel,
 };
@@ -18,6 +18,7 @@ use crate::{
     msr::{Access, Msr},
     placement::{Slot, Slots},
 };
+use core::sync::atomic::Ordering::Relaxed;
 
 /// How records are laid out, and asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,13 +129,13 @@ pub struct Precise {
 }
 
 /// The parts of a sample that a record gives, apart from its branches.
-pub struct Report {
+pub struct Report<'a> {
     /// The instruction.
     pub ip: u64,
     /// Whether that is the one that caused the event.
     pub exact: bool,
     /// The registers after it.
-    pub registers: Option<Registers>,
+    pub registers: Option<&'a Registers>,
     /// Its memory access.
     pub memory: Option<memory::Access>,
 }
@@ -191,19 +192,16 @@ impl Precise {
     }
 
     /// Decodes one of the event's records.
-    #[inline]
-    pub fn report(&self, intel: &Intel, record: &Record<'_>) -> Option<Report> {
+    #[inline(always)]
+    pub fn report<'a>(&self, intel: &Intel, record: &Record<'a>) -> Option<Report<'a>> {
+        let next_ip = |[_, next, ..]: &Registers| next.load(Relaxed);
         // The instruction after the last one in user mode is the kernel's.
         let is_hidden = |address| self.user_only && is_kernel_address(address);
         let registers = record
             .registers()
-            .filter(|&[_, next, ..]| self.groups & REGISTERS != 0 && !is_hidden(next));
-        let next = registers.filter(|_| !self.exact).map(|[_, next, ..]| next);
-        let access = |Memory {
-                          address,
-                          source,
-                          latencies,
-                      }| memory::Access {
+            .filter(|&registers| self.groups & REGISTERS != 0 && !is_hidden(next_ip(registers)));
+        let next = registers.filter(|_| !self.exact).map(next_ip);
+        let access = |[address, source, latencies]: [u64; 3]| memory::Access {
             source: intel.core.precision.sources.decode(self.detail, source),
             address: Some(when(!is_hidden(address), address)),
             physical: None,
@@ -218,7 +216,7 @@ impl Precise {
             exact: next.is_none(),
             registers,
             memory: record
-                .memory
+                .memory()
                 .filter(|_| self.groups & MEMORY != 0)
                 .map(access),
         })

@@ -13,14 +13,6 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The processor writes to the buffer while we have it.
 pub type Words = [AtomicU64];
 
-/// What a record knows of its instruction's memory access.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Memory {
-    pub(super) address: u64,
-    pub(super) source: u64,
-    pub(super) latencies: u64,
-}
-
 /// One record. A group that it lacks is empty.
 #[derive(Clone, Copy, Default)]
 pub struct Record<'a> {
@@ -30,12 +22,12 @@ pub struct Record<'a> {
     pub tsc: u64,
     pub(super) ip: u64,
     pub(super) retire_latency: u16,
-    pub(super) memory: Option<Memory>,
+    memory: &'a Words,
     registers: &'a Words,
     branches: &'a Words,
 }
 
-#[inline]
+#[inline(always)]
 fn load<const N: usize>(words: &Words) -> Option<[u64; N]> {
     Some(
         words
@@ -46,7 +38,7 @@ fn load<const N: usize>(words: &Words) -> Option<[u64; N]> {
 }
 
 /// Moves past `count` words, and returns them.
-#[inline]
+#[inline(always)]
 fn take<'a>(words: &mut &'a Words, count: u64) -> Option<&'a Words> {
     let (taken, rest) = words.split_at_checked(count as usize)?;
     *words = rest;
@@ -55,26 +47,37 @@ fn take<'a>(words: &mut &'a Words, count: u64) -> Option<&'a Words> {
 
 impl<'a> Record<'a> {
     /// The registers, after the instruction.
-    #[inline]
-    pub(super) fn registers(&self) -> Option<Registers> {
-        load(self.registers)
+    #[inline(always)]
+    pub(super) fn registers(&self) -> Option<&'a Registers> {
+        self.registers.first_chunk()
+    }
+
+    /// The address, source and latencies of its memory access.
+    #[inline(always)]
+    pub(super) fn memory(&self) -> Option<[u64; 3]> {
+        match self.memory {
+            [address, source, latencies, _] | [address, _, _, _, _, source, latencies, _] => {
+                Some([address, source, latencies].map(|word| word.load(Relaxed)))
+            }
+            _ => None,
+        }
     }
 
     /// The LBR's entries, newest first: `FROM`, `TO` and `INFO`.
-    #[inline]
+    #[inline(always)]
     pub fn branches(&self) -> impl Iterator<Item = [u64; 3]> + 'a {
         self.branches
             .chunks_exact(3)
             .map_while(|entry| load(entry).filter(|&[from, _, _]| from != 0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn adaptive(buffer: &mut &'a Words, has_retire_latency: bool) -> Option<Self> {
         let [header, ip, counters, tsc] = load(buffer)?;
         let mut rest = take(buffer, header >> 48 >> 3)?;
         take(&mut rest, 4)?;
         let mut group = |flag, words| take(&mut rest, when(header & flag != 0, words));
-        let memory = load(group(bit(0), 4)?);
+        let memory = group(bit(0), 4)?;
         let registers = group(bit(1), 18)?;
         group(bit(2), 32)?;
         let entries = Field::new(31, 24).get(header).wrapping_add(1);
@@ -83,18 +86,14 @@ impl<'a> Record<'a> {
             tsc,
             ip,
             retire_latency: when(has_retire_latency, header >> 32) as u16,
-            memory: memory.map(|[address, source, latencies]| Memory {
-                address,
-                source,
-                latencies,
-            }),
+            memory,
             registers,
             branches: group(bit(3), entries.wrapping_mul(3))?,
         })
     }
 
     /// Adds the groups of one fragment, and returns whether another follows.
-    #[inline]
+    #[inline(always)]
     fn add_fragment(&mut self, buffer: &mut &'a Words) -> Option<bool> {
         let [header] = load(buffer)?;
         let mut rest = take(buffer, (header & 0xffff) >> 3)?;
@@ -104,12 +103,8 @@ impl<'a> Record<'a> {
             (self.ip, self.counters, self.tsc) = (ip, slots_of(counters), tsc);
             self.retire_latency = when(retire & bit(16) != 0, retire) as u16;
         }
-        if let Some([address, _, _, _, _, source, latencies]) = load(group(bit(62), 8)?) {
-            self.memory = Some(Memory {
-                address,
-                source,
-                latencies,
-            });
+        if let memory @ [_, ..] = group(bit(62), 8)? {
+            self.memory = memory;
         }
         if let registers @ [_, ..] = group(bit(61), 20)? {
             self.registers = registers;
@@ -127,7 +122,7 @@ impl<'a> Record<'a> {
         Some(header & bit(31) != 0 || header >> 16 == 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn architectural(buffer: &mut &'a Words) -> Option<Self> {
         let mut record = Self::default();
         while record.add_fragment(buffer)? {}
@@ -136,8 +131,8 @@ impl<'a> Record<'a> {
 }
 
 /// The records in `buffer`, up to the first that makes no sense.
-#[inline]
-pub fn records(format: Format, mut buffer: &Words) -> impl Iterator<Item = Record<'_>> {
+#[inline(always)]
+pub fn records(format: Format, mut buffer: &Words) -> impl Iterator<Item = Record<'_>> + Clone {
     core::iter::from_fn(move || match format {
         Format::Adaptive {
             has_retire_latency, ..

@@ -21,10 +21,10 @@ fn report(entries: &[[u64; 3]], wanted: u64, counters: &[Option<u32>], code: &[u
     let caps = Intel::probe(&sierra_forest()).unwrap().lbr.unwrap();
     let mut words = [u64::MAX; lbr::SAVED_WORDS];
     lbr::save(&registers, &caps, &mut words);
-    let mut order = Order::default();
-    counters
-        .iter()
-        .for_each(|counter| order.push(counter.map(Slot::new)));
+    let order = Order::default();
+    // What it followed before must leave no trace.
+    order.follow([Some(Slot::new(3)); 4].into_iter());
+    order.follow(counters.iter().map(|counter| counter.map(Slot::new)));
     let mut stack = Stack::default();
     let read = |address: u64| code.get(address.wrapping_sub(0x100) as usize).copied();
     lbr::report(

@@ -104,7 +104,7 @@ fn a_user_is_not_shown_where_a_system_call_went() {
     let report = precise(1, sample::ADDR)
         .report(&examined(&sierra_forest()), &record)
         .unwrap();
-    assert_eq!((report.ip, report.registers), (0x100, None));
+    assert_eq!((report.ip, report.registers.is_none()), (0x100, true));
     assert_eq!(report.memory.unwrap().address, Some(0));
 }
 

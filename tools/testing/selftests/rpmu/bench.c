@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * bench CASE: prints how often the case happened, and the instructions and register
+ * accesses that took. tools/bench runs this on the model. The attributes are those that perf gives
+ * the events of the case's name, with a fixed period.
+ */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "event.h"
+#include "loops.h"
+#include "machine.h"
+#include "totals.h"
+
+#define FIELD(name)	PERF_SAMPLE_##name
+#define USUAL		(FIELD(IP) | FIELD(TID) | FIELD(TIME))
+#define LOGGING		(FIELD(BRANCH_ANY) | FIELD(BRANCH_COUNTERS) | FIELD(BRANCH_USER))
+#define BRANCH_MISSES	0x00c5
+#define SWITCHES	1000
+
+static struct perf_event_attr user_event(__u64 config, __u64 fields)
+{
+	return (struct perf_event_attr) {
+		.type = PERF_TYPE_RAW,
+		.config = config,
+		.exclude_kernel = 1,
+		.sample_period = 5003,
+		.sample_type = USUAL | fields,
+		.branch_sample_type = fields & FIELD(BRANCH_STACK) ? LOGGING : 0,
+	};
+}
+
+static struct event open_ibs(__u64 config, __u64 fields)
+{
+	return event_open((struct perf_event_attr){
+		.type = pmu_type("ibs_op"),
+		.config = config,
+		.sample_period = 16384,
+		.sample_type = USUAL | fields,
+	}, NULL);
+}
+
+static struct event open_pair(bool precise)
+{
+	__u64 fields = FIELD(BRANCH_STACK) | FIELD(ID) | (precise ? FIELD(READ) : 0);
+	struct perf_event_attr first = user_event(BRANCHES, fields);
+	struct perf_event_attr second = user_event(BRANCH_MISSES, fields);
+	struct event leader;
+
+	if (precise) {
+		first.precise_ip = 3;
+		first.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | PERF_FORMAT_LOST;
+		second.sample_period = 0;
+	}
+	leader = event_open(first, NULL);
+	event_open(second, &leader);
+	return leader;
+}
+
+static struct event open_case(const char *name)
+{
+	if (!strcmp(name, "ibs"))
+		return open_ibs(0, 0);
+	if (!strcmp(name, "l3miss"))
+		return open_ibs(BIT(16), FIELD(ADDR) | FIELD(DATA_SRC));
+	if (!strcmp(name, "instructions"))
+		return event_open(user_event(INSTRUCTIONS, 0), NULL);
+	if (!strcmp(name, "lbr") || !strcmp(name, "precise"))
+		return open_pair(!strcmp(name, "precise"));
+	errx(2, "no case %s", name);
+}
+
+static void measure_samples(const char *name)
+{
+	struct event event = open_case(name);
+	bool is_ibs = event.attr.type != PERF_TYPE_RAW;
+	char *buffer = is_ibs ? big_buffer() : NULL;
+	unsigned long word;
+	__u64 before[3];
+
+	/* The first round is for page faults, and for QEMU to start tracing. */
+	for (int round = 0; round < 2; round++) {
+		model_total(TOTAL_FLUSH_PROFILE);
+		for (int total = 0; total < 3; total++)
+			before[total] = model_total(total);
+		while_enabled(&event) {
+			if (is_ibs)
+				missing_loop(round ? 50000 : 5000, buffer, BIG_BUFFER);
+			else
+				counted_loop(round ? 500000 : 50000, &word);
+		}
+	}
+	model_total(TOTAL_FLUSH_PROFILE);
+	printf("%s %llu %llu %llu\n", name, model_total(TOTAL_NMIS) - before[0],
+	       model_total(TOTAL_INSTRUCTIONS_IN_NMI) - before[1],
+	       model_total(TOTAL_REGISTER_ACCESSES_IN_NMI) - before[2]);
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const __u64 *)a > *(const __u64 *)b) - (*(const __u64 *)a < *(const __u64 *)b);
+}
+
+/* A task wakes another through a pipe, and is woken by it. The median leaves out timer ticks. */
+static void measure_switches(const char *name)
+{
+	struct perf_event_attr attr = user_event(BRANCHES, FIELD(BRANCH_STACK));
+	static __u64 costs[2][SWITCHES];
+	int there[2], back[2];
+	char byte = 0;
+
+	if (pipe(there) || pipe(back))
+		err(1, "pipe");
+	if (!fork()) {
+		close(there[1]);
+		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+			;
+		_exit(0);
+	}
+	if (!strcmp(name, "switch")) {
+		struct event leader;
+
+		attr.sample_period = BIT(30);
+		leader = event_open(attr, NULL);
+		for (int i = 1; i < 4; i++)
+			event_open(attr, &leader);
+		event_enable(&leader);
+	}
+	for (int i = 0; i < SWITCHES; i++) {
+		for (int total = 0; total < 2; total++)
+			costs[total][i] = -model_total(TOTAL_KERNEL_INSTRUCTIONS + total);
+		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+			err(1, "pipe");
+		for (int total = 0; total < 2; total++)
+			costs[total][i] += model_total(TOTAL_KERNEL_INSTRUCTIONS + total);
+	}
+	for (int total = 0; total < 2; total++)
+		qsort(costs[total], SWITCHES, sizeof(__u64), compare);
+	printf("%s 1 %llu %llu\n", name, costs[0][SWITCHES / 2], costs[1][SWITCHES / 2]);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc != 2)
+		errx(2, "usage: bench ibs|l3miss|instructions|lbr|precise|switch|idle-switch");
+	pin_to_cpu(0);
+	if (strstr(argv[1], "switch"))
+		measure_switches(argv[1]);
+	else
+		measure_samples(argv[1]);
+	return 0;
+}

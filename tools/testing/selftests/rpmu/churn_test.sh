@@ -1,0 +1,102 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# churn_test.sh [TEST...]: random events, while CPUs and the module come and go. The verdict is
+# mostly the kernel's log. Start with rpmu loaded, and with no profiler running.
+#
+# FUZZ_CALLS, HOTPLUG_CYCLES and LOAD_CYCLES say how much to do.
+# shellcheck disable=SC2317 # run_tests calls these.
+# shellcheck source=tools/testing/selftests/rpmu/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+calls=${FUZZ_CALLS:-3000}
+mapfile -t pmus < <(cd "$PMUS" && grep -ls rpmu ./*/caps/driver | cut -d/ -f2)
+
+# The least periods would otherwise leave no time for anything else.
+read -r rate percent < <(sysctl -n kernel.perf_{event_max_sample_rate,cpu_time_max_percent} | xargs)
+limit_rate() {
+	sysctl -q kernel.perf_cpu_time_max_percent=25 kernel.perf_event_max_sample_rate="$1" \
+		kernel.perf_cpu_time_max_percent="$percent"
+}
+limit_rate 500
+trap 'limit_rate $rate' EXIT
+
+needs_rpmu() {
+	[ ${#pmus[@]} != 0 ] || skip "needs rpmu to drive a PMU"
+}
+
+is_unharmed() {
+	local pmu
+	dmesg | grep -E 'WARNING: (CPU|possible|inconsistent)|cut here|BUG:|unknown reason' && return 1
+	for pmu in "${pmus[@]}"; do
+		"$here/can_record" "$pmu"
+	done
+}
+
+# while_fuzzing CALLS COMMAND...: runs one short fuzzer after another until COMMAND has finished.
+while_fuzzing() {
+	local seed=0
+	"${@:2}" &
+	while kill -0 $! 2>/dev/null; do
+		# It fails if no PMU was there to be opened.
+		"$here/fuzz" $((++seed)) "$1" >/dev/null || true
+	done
+	wait $!
+	echo "$seed runs of the fuzzer meanwhile"
+}
+
+random_calls() {
+	needs_rpmu
+	"$here/fuzz" 1 $((calls / 2))
+	is_unharmed
+}
+
+random_calls_show_an_ordinary_user_no_address() {
+	needs_rpmu
+	"$here/fuzz" 2 $((calls / 2)) --ordinary
+	is_unharmed
+}
+
+cycle_cpu() {
+	for _ in $(seq "${HOTPLUG_CYCLES:-5}"); do
+		echo 0 >"$1"
+		echo 1 >"$1"
+	done
+}
+
+a_cpu_comes_and_goes() {
+	local online=/sys/devices/system/cpu/cpu1/online
+	needs_rpmu
+	[ -w $online ] || skip "needs a second CPU"
+	while_fuzzing 1000 cycle_cpu $online
+	is_unharmed
+}
+
+# Either step fails if the fuzzer has an event open.
+cycle_module() {
+	local refusals=0
+	for _ in $(seq "${LOAD_CYCLES:-5}"); do
+		until rmmod rpmu; do refusals=$((refusals + 1)); done
+		until modprobe rpmu; do refusals=$((refusals + 1)); done
+	done 2>/dev/null
+	echo "${LOAD_CYCLES:-5} cycles, with $refusals refusals"
+}
+
+loading_races_with_opening() {
+	needs_rpmu
+	while_fuzzing 3 cycle_module
+	is_unharmed
+}
+
+the_statistics_count_each_sample() {
+	local stats=/sys/kernel/debug/rpmu/stats before after
+	needs_rpmu
+	before=$(awk -v pmu="${pmus[0]}" '$1 == pmu { print $2 }' $stats)
+	after=$("$here/can_record" "${pmus[0]}" --count)
+	cat $stats
+	grep -qE "^${pmus[0]} +$((before + after)) " $stats
+}
+
+[ $# = 0 ] || run_tests "$@"
+run_tests random_calls random_calls_show_an_ordinary_user_no_address a_cpu_comes_and_goes \
+	the_statistics_count_each_sample loading_races_with_opening
