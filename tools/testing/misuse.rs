@@ -15,6 +15,18 @@ use hw::intel::{
 use kernel::prelude::*;
 use perf::{allocator::Reservation, msr::Claim, *};
 
+module! {
+    type: Driver,
+    name: "misuse",
+    license: "GPL",
+}
+
+impl kernel::Module for Driver {
+    fn init(_: &'static ThisModule) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
 fn keep<T: 'static>(_: T) {}
 fn send<T: Send>(_: T) {}
 

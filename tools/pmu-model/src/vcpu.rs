@@ -176,10 +176,12 @@ impl Vcpu {
             .finish(position, target, |op| self.pmu.retire(op));
         self.pmu.interrupt(from, target.user, to);
 
+        // NMIs can nest: the return from a fault within one unblocks the next.
+        let is_nmi = self.nmi_in_flight && nmi_entry(guest) == Some(to);
+        self.nmi_in_flight &= !is_nmi;
         if let Some(nmi) = &mut self.nmi {
             nmi.nested += 1;
-        } else if self.nmi_in_flight && nmi_entry(guest) == Some(to) {
-            self.nmi_in_flight = false;
+        } else if is_nmi {
             self.nmi = Some(NmiCost::default());
         }
         self.deliver_nmi(guest, false);

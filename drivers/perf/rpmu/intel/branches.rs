@@ -6,7 +6,7 @@ use super::pmu::CorePmu;
 use hw::{
     abi::branch::Stack,
     intel::{
-        lbr::{self, Filter, Lbr, RawEntry, Recording},
+        lbr::{self, Entries, Filter, Lbr, Recording},
         Intel,
     },
 };
@@ -140,7 +140,7 @@ fn report(
     cx: Local<'_, CorePmu>,
     event: Active<'_, CorePmu>,
     filter: Option<&Filter>,
-    entries: impl Iterator<Item = RawEntry>,
+    entries: impl Entries,
     stack: &mut Stack,
 ) -> bool {
     let logged = event
@@ -167,7 +167,7 @@ pub(super) fn add_to<'a>(
     sample: Sample<'a>,
     cx: Local<'_, CorePmu>,
     event: Active<'_, CorePmu>,
-    entries: impl Iterator<Item = RawEntry>,
+    entries: impl Entries,
     stack: &'a mut Stack,
 ) -> Sample<'a> {
     if !event.config.reports_branches {
@@ -187,7 +187,6 @@ pub(super) fn add_to<'a>(
 pub(super) struct Buffers {
     /// A copy of the LBR, made only if several events overflow in one interrupt.
     snapshot: [u64; lbr::SAVED_WORDS],
-    has_snapshot: bool,
     stack: Stack,
 }
 
@@ -195,19 +194,21 @@ impl Default for Buffers {
     fn default() -> Self {
         Self {
             snapshot: [0; lbr::SAVED_WORDS],
-            has_snapshot: false,
             stack: Stack::default(),
         }
     }
 }
 
-impl Buffers {
-    /// Starts an interrupt. The LBR is read once, and only if a sample needs it.
-    #[inline]
-    pub(super) fn begin(&mut self) {
-        self.has_snapshot = false;
-    }
+/// How the events that overflow in one interrupt get at the LBR, which is read only once.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading {
+    /// There is only one.
+    Direct,
+    NotYetCopied,
+    Copied,
+}
 
+impl Buffers {
     /// A sample of the interrupted instruction, with what the LBR holds now.
     #[inline(always)]
     pub(super) fn sample(
@@ -215,12 +216,9 @@ impl Buffers {
         cx: Local<'_, CorePmu>,
         intel: &Intel,
         event: Active<'_, CorePmu>,
-        is_alone: bool,
+        reading: &mut Reading,
     ) -> Sample<'_> {
-        if !event.config.reports_branches {
-            return Sample::new();
-        }
-        let with_counts = self.read(cx, intel, event, is_alone);
+        let with_counts = self.read(cx, intel, event, reading);
         Sample::new().branches(&mut self.stack, with_counts)
     }
 
@@ -230,11 +228,11 @@ impl Buffers {
         cx: Local<'_, CorePmu>,
         intel: &Intel,
         event: Active<'_, CorePmu>,
-        is_alone: bool,
+        reading: &mut Reading,
     ) -> bool {
         let view = view(cx, event).zip(intel.lbr.as_ref());
         if let Some(((filter, registers), caps)) = &view {
-            if is_alone {
+            if *reading == Reading::Direct {
                 return report(
                     cx,
                     event,
@@ -243,7 +241,7 @@ impl Buffers {
                     &mut self.stack,
                 );
             }
-            if !core::mem::replace(&mut self.has_snapshot, true) {
+            if core::mem::replace(reading, Reading::Copied) == Reading::NotYetCopied {
                 lbr::save(registers, caps, &mut self.snapshot);
             }
         }

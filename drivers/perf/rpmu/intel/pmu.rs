@@ -3,7 +3,7 @@
 //! The general and fixed counters, as a PMU.
 
 use super::{
-    branches::{Buffers, Recorder},
+    branches::{Buffers, Reading, Recorder},
     precise::{self, Installer, Sampling},
 };
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -20,7 +20,7 @@ use perf::{
     guests::Guests,
     msr::{Claim, Registers},
     pebs, Accepted, Active, IrqsOff, Leader, Lease, Local, NmiSource, OnDemand, Pmu, Request,
-    Sampler, Sched,
+    Sample, Sampler, Sched, Workspace,
 };
 
 /// What the PMUs of a hybrid processor share.
@@ -29,6 +29,7 @@ pub(super) struct Resources {
     counters: OnDemand<Claim<Core>>,
     lbr: OnDemand<Claim<Lbr>>,
     buffers: OnDemand<pebs::Buffers>,
+    stacks: OnDemand<Workspace<Buffers>>,
     guests: Arc<Guests>,
 }
 
@@ -38,6 +39,7 @@ impl Resources {
             counters: OnDemand::new()?,
             lbr: OnDemand::new()?,
             buffers: OnDemand::new()?,
+            stacks: OnDemand::new()?,
             guests: Guests::new(module)?,
         })
     }
@@ -55,6 +57,9 @@ impl Resources {
             config,
             on_spare_register: AtomicBool::new(false),
             order: Order::default(),
+            stacks: (config.reports_branches && config.precise.is_none())
+                .then(|| self.stacks.lease(Workspace::new))
+                .transpose()?,
             counters: counters()?,
             lbr: config.filter.map(lbr).transpose()?,
             sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
@@ -75,6 +80,8 @@ pub(super) struct Event {
     /// Held by the events that have a filter.
     pub(super) lbr: Option<Lease<Claim<Lbr>>>,
     pub(super) order: Order,
+    /// Held by the events whose samples take branches from the LBR's registers.
+    stacks: Option<Lease<Workspace<Buffers>>>,
     pub(super) sampling: Option<Sampling>,
 }
 
@@ -284,9 +291,14 @@ impl Pmu for CorePmu {
 impl CorePmu {
     // Not in line, so that draining does not have this frame beneath it.
     #[inline(never)]
-    fn serve(&self, cx: &Sampler<'_, Self>, overflowed: Slots, buffers: &mut Buffers) {
+    fn serve(&self, cx: &Sampler<'_, Self>, overflowed: Slots) {
         let local = cx.local;
-        buffers.begin();
+        let is_single = overflowed.0.is_power_of_two();
+        let mut reading = if is_single {
+            Reading::Direct
+        } else {
+            Reading::NotYetCopied
+        };
         for slot in overflowed {
             let Some(event) = local.event(slot) else {
                 cx.spurious();
@@ -298,9 +310,14 @@ impl CorePmu {
             }
             let mut overflow =
                 cx.overflow(event, event.count(local, &self.intel, slot, event.piece()));
-            if let Some(due) = overflow.due() {
-                let is_alone = overflowed == Slots::only(slot);
-                due.emit(buffers.sample(local, &self.intel, event, is_alone));
+            match (overflow.due(), &event.stacks) {
+                (Some(due), Some(stacks)) => stacks.with(local.irqs_off(), |buffers| {
+                    let sample = buffers
+                        .map(|buffers| buffers.sample(local, &self.intel, event, &mut reading));
+                    due.emit(sample.unwrap_or_default());
+                }),
+                (Some(due), None) => due.emit(Sample::new()),
+                (None, _) => {}
             }
             if let Some(piece) = overflow.finish() {
                 self.load(local, event, piece);
@@ -310,10 +327,10 @@ impl CorePmu {
 }
 
 impl NmiSource for CorePmu {
-    type Scratch = Buffers;
+    type Scratch = ();
 
     #[inline(always)]
-    fn interrupt(&self, cx: Sampler<'_, Self>, buffers: &mut Buffers) -> u32 {
+    fn interrupt(&self, cx: Sampler<'_, Self>, (): &mut ()) -> u32 {
         let (local, counters) = (cx.local, cx.local.shared());
         let Some(registers) = any_registers(local) else {
             return 0;
@@ -324,7 +341,7 @@ impl NmiSource for CorePmu {
             precise::drain(&cx, self);
         }
         if status.overflowed().0 != 0 {
-            self.serve(&cx, status.overflowed(), buffers);
+            self.serve(&cx, status.overflowed());
         }
         // Last, so that the LBR stays frozen and records nothing of this handler.
         counters.acknowledge(&registers, status);

@@ -11,7 +11,7 @@ use hw::{
     abi::branch::Stack,
     intel::{
         pebs::{self, Demand, Format, Found, Precise},
-        record::{self, Record, Words},
+        record::{self, Words},
         Intel,
     },
     placement::{Slots, SLOTS},
@@ -33,16 +33,6 @@ pub(super) struct Sampling {
     /// Added to the counter, this gives the events that are not yet accounted for, less those of
     /// the records that are pending.
     offset: AtomicU64,
-}
-
-#[inline(always)]
-fn records_of<'a>(
-    format: Format,
-    words: &'a Words,
-    event: Event<'_>,
-) -> impl Iterator<Item = Record<'a>> + Clone {
-    let slot = event.slot();
-    record::records(format, words).filter(move |record| record.counters.contains(slot))
 }
 
 impl Sampling {
@@ -94,8 +84,9 @@ impl Sampling {
             let held_still = pending().len() == words.len() && self.offset.load(Relaxed) == offset;
             held_still.then_some((count, offset, words))
         })?;
-        let reloaded =
-            records_of(self.format, words, event).fold(0, |all: u64, _| all.wrapping_add(reload));
+        let reloaded = record::records(self.format, words)
+            .filter(|record| record.counters.contains(event.slot()))
+            .fold(0, |all: u64, _| all.wrapping_add(reload));
         intel.forward_distance(count.wrapping_add(offset).wrapping_add(reloaded))
     }
 
@@ -110,8 +101,8 @@ impl Sampling {
         stack: &mut Stack,
     ) {
         let clock = Clock::now(cx.irqs_off());
-        let mut records = records_of(self.format, words, event);
-        while let Some(record) = records.next() {
+        let mut records = record::records(self.format, words);
+        while let Some(record) = records.next_of(event.slot()) {
             let Some(report) = self.config.report(intel, &record) else {
                 continue;
             };
@@ -121,7 +112,7 @@ impl Sampling {
                 .time(Some(clock.at(record.tsc)))
                 .memory(report.memory);
             let sample = branches::add_to(sample, cx, event, record.branches(), stack);
-            match due.emit_one(sample, records.clone().next().is_none()) {
+            match due.emit_one(sample, records.clone().next_of(event.slot()).is_none()) {
                 Some(next) => due = next,
                 None => return,
             }
@@ -172,20 +163,20 @@ pub(super) fn drain(cx: &Sampler<'_, CorePmu>, pmu: &CorePmu) {
         // First the counts, for one event's sample may show another's.
         let mut recorded = Slots(0);
         for record in record::records(any.format, words) {
-            recorded.0 |= record.counters.0;
-            for (_, sampling) in precise_events(local, record.counters) {
+            for (event, sampling) in precise_events(local, record.counters) {
+                recorded.0 |= Slots::only(event.slot()).0;
                 sampling
                     .offset
                     .fetch_add(sampling.reload.load(Relaxed), Relaxed);
             }
         }
-        if precise_events(local, recorded).next().is_none() {
+        if recorded.0 == 0 {
             cx.spurious();
         }
-        for (event, sampling) in
-            precise_events(local, recorded).filter(|(event, _)| event.is_running())
-        {
-            sampling.serve(cx, pmu, event, words, stack);
+        for (event, sampling) in precise_events(local, recorded) {
+            if event.is_running() {
+                sampling.serve(cx, pmu, event, words, stack);
+            }
         }
     });
 }

@@ -32,8 +32,8 @@ unsafe impl<T: Sync> Sync for PerCpu<T> {}
 
 impl<T> PerCpu<T> {
     pub(crate) fn new(mut value: impl FnMut(u32) -> T) -> Result<Self> {
-        // SAFETY: No preconditions.
-        let base = unsafe { bindings::rpmu_alloc_percpu(size_of::<T>(), align_of::<T>()) };
+        // SAFETY: The size is not zero.
+        let base = unsafe { bindings::rpmu_alloc_percpu(size_of::<T>().max(1), align_of::<T>()) };
         let this = Self {
             base: NonNull::new(base).ok_or(ENOMEM)?,
             values: PhantomData,

@@ -81,6 +81,7 @@ pub mod sysfs;
 pub mod takeover;
 mod task_memory;
 mod unexported;
+mod workspace;
 
 pub use clock::Clock;
 pub use context::{with_irqs_off, IrqsOff, Local, Sampler, Sched};
@@ -97,6 +98,7 @@ pub use registration::{Description, Registration, TypeNumber};
 pub use request::{errno, Accepted, Leader, Request};
 pub use sample::Sample;
 pub use task_memory::TaskMemory;
+pub use workspace::Workspace;
 
 const __LOG_PREFIX: &[u8] = b"rpmu\0";
 

@@ -6,7 +6,6 @@
  */
 #include <err.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -99,19 +98,16 @@ static void measure_samples(const char *name)
 	       model_total(TOTAL_REGISTER_ACCESSES_IN_NMI) - before[2]);
 }
 
-static int compare(const void *a, const void *b)
-{
-	return (*(const __u64 *)a > *(const __u64 *)b) - (*(const __u64 *)a < *(const __u64 *)b);
-}
-
-/* A task wakes another through a pipe, and is woken by it. The median leaves out timer ticks. */
+/* A task wakes another through a pipe, and is woken by it. The least of many leaves out ticks. */
 static void measure_switches(const char *name)
 {
 	struct perf_event_attr attr = user_event(BRANCHES, FIELD(BRANCH_STACK));
-	static __u64 costs[2][SWITCHES];
+	__u64 least[2] = { -1, -1 };
 	int there[2], back[2];
 	char byte = 0;
 
+	/* The core takes its scheduler hooks out a second after the last event. */
+	sleep(2);
 	if (pipe(there) || pipe(back))
 		err(1, "pipe");
 	if (!fork()) {
@@ -130,16 +126,19 @@ static void measure_switches(const char *name)
 		event_enable(&leader);
 	}
 	for (int i = 0; i < SWITCHES; i++) {
+		__u64 before[2];
+
 		for (int total = 0; total < 2; total++)
-			costs[total][i] = -model_total(TOTAL_KERNEL_INSTRUCTIONS + total);
+			before[total] = model_total(TOTAL_KERNEL_INSTRUCTIONS + total);
 		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
 			err(1, "pipe");
-		for (int total = 0; total < 2; total++)
-			costs[total][i] += model_total(TOTAL_KERNEL_INSTRUCTIONS + total);
+		for (int total = 0; total < 2; total++) {
+			__u64 cost = model_total(TOTAL_KERNEL_INSTRUCTIONS + total) - before[total];
+
+			least[total] = cost < least[total] ? cost : least[total];
+		}
 	}
-	for (int total = 0; total < 2; total++)
-		qsort(costs[total], SWITCHES, sizeof(__u64), compare);
-	printf("%s 1 %llu %llu\n", name, costs[0][SWITCHES / 2], costs[1][SWITCHES / 2]);
+	printf("%s 1 %llu %llu\n", name, least[0], least[1]);
 }
 
 int main(int argc, char **argv)

@@ -18,16 +18,18 @@ limit_rate() {
 	sysctl -q kernel.perf_cpu_time_max_percent=25 kernel.perf_event_max_sample_rate="$1" \
 		kernel.perf_cpu_time_max_percent="$percent"
 }
-limit_rate 500
 trap 'limit_rate $rate' EXIT
 
-needs_rpmu() {
+# set_up [RATE]
+set_up() {
 	[ ${#pmus[@]} != 0 ] || skip "needs rpmu to drive a PMU"
+	limit_rate "${1:-500}"
 }
 
 is_unharmed() {
 	local pmu
 	dmesg | grep -E 'WARNING: (CPU|possible|inconsistent)|cut here|BUG:|unknown reason' && return 1
+	limit_rate "$rate"
 	for pmu in "${pmus[@]}"; do
 		"$here/can_record" "$pmu"
 	done
@@ -38,21 +40,21 @@ while_fuzzing() {
 	local seed=0
 	"${@:2}" &
 	while kill -0 $! 2>/dev/null; do
-		# It fails if no PMU was there to be opened.
-		"$here/fuzz" $((++seed)) "$1" >/dev/null || true
+		# Status 3 says that no event could be opened.
+		"$here/fuzz" $((++seed)) "$1" >/dev/null || [ $? = 3 ]
 	done
 	wait $!
 	echo "$seed runs of the fuzzer meanwhile"
 }
 
 random_calls() {
-	needs_rpmu
+	set_up
 	"$here/fuzz" 1 $((calls / 2))
 	is_unharmed
 }
 
 random_calls_show_an_ordinary_user_no_address() {
-	needs_rpmu
+	set_up
 	"$here/fuzz" 2 $((calls / 2)) --ordinary
 	is_unharmed
 }
@@ -66,7 +68,7 @@ cycle_cpu() {
 
 a_cpu_comes_and_goes() {
 	local online=/sys/devices/system/cpu/cpu1/online
-	needs_rpmu
+	set_up
 	[ -w $online ] || skip "needs a second CPU"
 	while_fuzzing 1000 cycle_cpu $online
 	is_unharmed
@@ -83,14 +85,14 @@ cycle_module() {
 }
 
 loading_races_with_opening() {
-	needs_rpmu
+	set_up
 	while_fuzzing 3 cycle_module
 	is_unharmed
 }
 
 the_statistics_count_each_sample() {
 	local stats=/sys/kernel/debug/rpmu/stats before after
-	needs_rpmu
+	set_up "$rate"
 	before=$(awk -v pmu="${pmus[0]}" '$1 == pmu { print $2 }' $stats)
 	after=$("$here/can_record" "${pmus[0]}" --count)
 	cat $stats

@@ -249,5 +249,5 @@ int main(int argc, char **argv)
 	if (ordinary)
 		be_ordinary(false);
 	printf("seed %s: %lu calls, %lu events, %lu samples\n", argv[1], calls, opened, samples);
-	return !opened;
+	return opened ? 0 : 3;
 }

@@ -185,12 +185,18 @@ pub struct Counters {
 impl Counters {
     /// Takes charge before the CPU's first event, leaving our counters disabled.
     pub fn acquire(&self, registers: &impl Access<Core>, intel: &Intel) {
-        self.found.store(registers.read(&GLOBAL_CONTROL), Release);
-        let ours = intel.slots.filter_map(|slot| match Counter::of(slot) {
-            Counter::Fixed(number) => Some(fixed_field(number, FIXED_BITS)),
-            Counter::General(_) => None,
-        });
-        let others = registers.read(&FIXED_CONTROL) & !ours.fold(0, |all, field| all | field);
+        let found = registers.read(&GLOBAL_CONTROL);
+        self.found.store(found, Release);
+        self.global_control.store(found, Release);
+        let reserved = Slots(slots(0, intel.cpuid.fixed).0 & !intel.slots.0)
+            .fold(0, |all, slot| {
+                all | fixed_field(slot.index() as u32 & 0xf, FIXED_BITS)
+            });
+        let others = if reserved == 0 {
+            0
+        } else {
+            registers.read(&FIXED_CONTROL) & reserved
+        };
         self.fixed_control.store(others, Release);
         self.enable(registers, intel, Slots(0));
         // An overflow that came with no event left to serve it would keep the LBR frozen.
@@ -199,17 +205,21 @@ impl Counters {
 
     /// Undoes [`Counters::acquire`] after the CPU's last event.
     pub fn release(&self, registers: &impl Access<Core>) {
-        self.global_control.store(self.found.load(Acquire), Release);
-        self.resume(registers);
+        self.set_global_control(registers, self.found.load(Acquire));
+    }
+
+    #[inline]
+    fn set_global_control(&self, registers: &impl Access<Core>, value: u64) {
+        if self.global_control.swap(value, SeqCst) != value {
+            self.resume(registers);
+        }
     }
 
     /// Lets exactly `slots` count, of the counters that are ours.
     #[inline]
     pub fn enable(&self, registers: &impl Access<Core>, intel: &Intel, slots: Slots) {
         let others = self.found.load(Acquire) & !global_bits(intel.slots);
-        self.global_control
-            .store(others | global_bits(slots), Release);
-        self.resume(registers);
+        self.set_global_control(registers, others | global_bits(slots));
     }
 
     /// Holds every counter for an interrupt handler, which must call [`Counters::resume`].

@@ -14,6 +14,8 @@ fn is_prefix(byte: u8) -> bool {
 /// Classifies a far branch by the instruction at `from`, which `code` reads a byte at a time.
 ///
 /// Software interrupts have no generic type, and are [`Type::Unknown`].
+#[cold]
+#[inline(never)]
 pub(super) fn classify(from: u64, to: u64, code: &impl Fn(u64) -> Option<u8>) -> Option<Type> {
     let mut bytes = (0..MAX_LEN)
         .map_while(|i| code(from.wrapping_add(i)))

@@ -173,52 +173,61 @@ impl Recording {
     }
 }
 
-/// `FROM`, `TO` and `INFO`.
-pub type RawEntry = [u64; 3];
+/// Entries by number, newest first: `FROM`, `TO` and `INFO`. A `FROM` of zero ends them.
+pub trait Entries: Fn(usize) -> [u64; 3] {}
 
-/// The entries of an LBR that is frozen or off, newest first.
+impl<F: Fn(usize) -> [u64; 3]> Entries for F {}
+
+/// The entries of an LBR that is frozen or off.
 #[inline(always)]
-pub fn entries<'a>(
-    registers: &'a impl Access<Lbr>,
-    caps: &LbrCaps,
-) -> impl Iterator<Item = RawEntry> + 'a {
-    (0..caps.depth.min(DEPTH as u32)).map_while(|index| {
-        let read = |base: u32| registers.read(&Msr::new(base | index));
-        let from = read(FROM);
-        (from != 0).then(|| [from, read(TO), read(INFO)])
-    })
+pub fn entries<'a>(registers: &'a impl Access<Lbr>, caps: &LbrCaps) -> impl Entries + 'a {
+    let depth = (caps.depth as usize).min(DEPTH);
+    move |index| {
+        let read = |base: u32| registers.read(&Msr::new(base.wrapping_add(index as u32)));
+        match (index < depth).then(|| read(FROM)) {
+            None | Some(0) => [0; 3],
+            Some(from) => [from, read(TO), read(INFO)],
+        }
+    }
 }
 
 /// The words that [`save`] needs. Zeros are an empty LBR.
 pub const SAVED_WORDS: usize = 3 * DEPTH;
 
 /// Copies the entries of an LBR that is frozen or off.
-#[inline]
 pub fn save(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
-    let ended = entries(registers, caps).chain([[0; 3]]);
-    for (place, entry) in words.chunks_exact_mut(3).zip(ended) {
+    let entries = entries(registers, caps);
+    for (index, place) in words.chunks_exact_mut(3).enumerate() {
+        let entry @ [from, _, _] = entries(index);
         place
             .iter_mut()
             .zip(entry)
             .for_each(|(word, value)| *word = value);
+        if from == 0 {
+            break;
+        }
     }
 }
 
 /// The entries that [`save`] copied.
 #[inline]
-pub fn saved(words: &[u64]) -> impl Iterator<Item = RawEntry> + '_ {
-    words.chunks_exact(3).map_while(|entry| {
-        entry
-            .try_into()
-            .ok()
-            .filter(|&[from, _, _]: &RawEntry| from != 0)
-    })
+pub fn saved(words: &[u64]) -> impl Entries + '_ {
+    |index: usize| {
+        words
+            .get(index.wrapping_mul(3)..)
+            .and_then(<[_]>::first_chunk)
+            .copied()
+            .unwrap_or_default()
+    }
 }
 
 /// Replaces the entries of an LBR that is off, and uses the copy up.
 pub fn restore(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
     wipe(registers, caps);
-    for (index, entry) in (0..caps.depth.min(DEPTH as u32)).zip(saved(words)) {
+    let entries = (0..DEPTH)
+        .map(saved(words))
+        .take_while(|&[from, _, _]| from != 0);
+    for (index, entry) in (0..caps.depth).zip(entries) {
         for (base, value) in [FROM, TO, INFO].into_iter().zip(entry) {
             registers.write(&Msr::new(base | index), value);
         }
@@ -266,74 +275,89 @@ const fn decode(branch: Type, info: u64) -> u64 {
         }
 }
 
-/// For the entries that the table rejects, or cannot decode.
-#[cold]
-#[inline(never)]
-fn decode_far(
-    filter: &Filter,
-    from: u64,
-    to: u64,
-    info: u64,
-    code: &impl Fn(u64) -> Option<u8>,
-) -> Option<u64> {
-    if DECODED.get((info >> 56) as usize) != Some(&NEEDS_OPCODE) {
-        return None;
-    }
-    Some(decode(far::classify(from, to, code)?, info))
-        .filter(|decoded| decoded & filter.rejected == 0)
+#[inline(always)]
+fn look_up(info: u64) -> u64 {
+    DECODED
+        .get((info >> 56) as usize)
+        .copied()
+        .unwrap_or(NEEDS_OPCODE)
+}
+
+/// An entry as perf wants it, and its word of counts.
+#[inline(always)]
+fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u64) {
+    let flags = decoded as u32 & (Flags::CYCLES.put(info) | !Flags::CYCLES.mask) as u32;
+    (
+        Entry {
+            from,
+            to,
+            flags: flags.into(),
+        },
+        order.apply(COUNTS.get(info) as u8),
+    )
 }
 
 /// Filters, decodes and reorders `entries` into `stack`, in one pass. `code` reads a byte of a
 /// program.
 #[inline(never)]
 pub fn report(
-    entries: impl Iterator<Item = RawEntry>,
+    entries: impl Entries,
     filter: &Filter,
     order: &Order,
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    // The common case gets a loop of its own, with one test for both addresses.
-    if filter.control & (USER | KERNEL) == USER {
-        let allowed = entries.filter(|[from, to, _]| !is_kernel_address(from | to));
-        fill(allowed, filter, order, code, stack);
-    } else {
-        let allowed = entries.filter(|&[from, to, _]| filter.allows_addresses(from, to));
-        fill(allowed, filter, order, code, stack);
+    // Most entries are of user code, and are kept where they are. One test covers both addresses
+    // and a `FROM` of zero.
+    let rejected = filter.rejected | when(filter.control & USER == 0, KINDS);
+    // Iterators would double the instructions here, and the index is in range.
+    #[allow(clippy::indexing_slicing)]
+    for index in 0..DEPTH {
+        let [from, to, info] = entries(index);
+        if is_kernel_address(from.wrapping_sub(1) | to) || look_up(info) & rejected != 0 {
+            return report_rest(index, [from, to, info], entries, filter, order, code, stack);
+        }
+        (stack.entries[index], stack.counts[index]) =
+            encode([from, to, info], look_up(info), order);
     }
+    stack.len = DEPTH as u64;
 }
 
-#[inline(always)]
-fn fill(
-    entries: impl Iterator<Item = RawEntry>,
+/// Goes on from entry number `start`, which has been read as `first`, with any kind of entry.
+#[inline(never)]
+fn report_rest(
+    start: usize,
+    first: [u64; 3],
+    entries: impl Entries,
     filter: &Filter,
     order: &Order,
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    let (rejected, mut len) = (filter.rejected, 0);
-    for [from, to, info] in entries {
-        let mut decoded = DECODED
-            .get((info >> 56) as usize)
-            .copied()
-            .unwrap_or(NEEDS_OPCODE);
-        if decoded & rejected != 0 {
-            match decode_far(filter, from, to, info, &code) {
-                Some(far) => decoded = far,
-                None => continue,
-            }
-        }
-        let Some((place, word)) = stack.entries.get_mut(len).zip(stack.counts.get_mut(len)) else {
+    let mut len = start;
+    for index in start..DEPTH {
+        let entry @ [from, to, info] = if index == start {
+            first
+        } else {
+            entries(index)
+        };
+        if from == 0 {
             break;
+        }
+        if !filter.allows_addresses(from, to) {
+            continue;
+        }
+        let decoded = match look_up(info) {
+            NEEDS_OPCODE => {
+                far::classify(from, to, &code).map_or(NEEDS_OPCODE, |kind| decode(kind, info))
+            }
+            decoded => decoded,
         };
-        let flags = decoded as u32 & (Flags::CYCLES.put(info) | !Flags::CYCLES.mask) as u32;
-        *place = Entry {
-            from,
-            to,
-            flags: flags.into(),
-        };
-        *word = order.apply(COUNTS.get(info) as u8).into();
-        len = len.wrapping_add(1);
+        let places = stack.entries.get_mut(len).zip(stack.counts.get_mut(len));
+        if let Some((place, word)) = places.filter(|_| decoded & filter.rejected == 0) {
+            (*place, *word) = encode(entry, decoded, order);
+            len = len.wrapping_add(1);
+        }
     }
     stack.len = len as u64;
 }

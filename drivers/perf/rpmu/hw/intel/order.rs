@@ -60,9 +60,9 @@ impl Order {
     }
 
     #[inline(always)]
-    pub(super) fn apply(&self, counts: u8) -> u8 {
+    pub(super) fn apply(&self, counts: u8) -> u64 {
         self.table
             .get(usize::from(counts))
-            .map_or(0, |word| word.load(Relaxed))
+            .map_or(0, |word| word.load(Relaxed).into())
     }
 }

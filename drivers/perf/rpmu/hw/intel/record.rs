@@ -2,11 +2,11 @@
 
 //! Reads the records in a PEBS buffer, trusting nothing in them.
 
-use super::{counters::slots_of, pebs::Format};
+use super::{counters::slots_of, lbr::Entries, pebs::Format};
 use crate::{
     abi::Registers,
     bits::{bit, when, Field},
-    placement::Slots,
+    placement::{Slot, Slots},
 };
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -63,12 +63,22 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// The LBR's entries, newest first: `FROM`, `TO` and `INFO`.
+    /// The LBR's entries.
     #[inline(always)]
-    pub fn branches(&self) -> impl Iterator<Item = [u64; 3]> + 'a {
-        self.branches
-            .chunks_exact(3)
-            .map_while(|entry| load(entry).filter(|&[from, _, _]| from != 0))
+    pub fn branches(&self) -> impl Entries + 'a {
+        let words = self.branches;
+        move |index: usize| {
+            let word = |field| {
+                Some(
+                    words
+                        .get(index.wrapping_mul(3).wrapping_add(field))?
+                        .load(Relaxed),
+                )
+            };
+            // The last word first, which makes one check of the length enough.
+            let entry = |info| Some([word(0)?, word(1)?, info]);
+            word(2).and_then(entry).unwrap_or_default()
+        }
     }
 
     #[inline(always)]
@@ -130,13 +140,47 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The records in `buffer`, up to the first that makes no sense.
+/// The records in a buffer, up to the first that makes no sense.
+#[derive(Clone)]
+pub struct Records<'a> {
+    format: Format,
+    rest: &'a Words,
+}
+
+/// The records in `buffer`.
 #[inline(always)]
-pub fn records(format: Format, mut buffer: &Words) -> impl Iterator<Item = Record<'_>> + Clone {
-    core::iter::from_fn(move || match format {
-        Format::Adaptive {
-            has_retire_latency, ..
-        } => Record::adaptive(&mut buffer, has_retire_latency),
-        Format::Architectural => Record::architectural(&mut buffer),
-    })
+pub fn records(format: Format, buffer: &Words) -> Records<'_> {
+    Records {
+        format,
+        rest: buffer,
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    // In line, so that the fields which a caller does not use are not read.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Record<'a>> {
+        match self.format {
+            _ if self.rest.is_empty() => None,
+            Format::Adaptive {
+                has_retire_latency, ..
+            } => Record::adaptive(&mut self.rest, has_retire_latency),
+            Format::Architectural => Record::architectural(&mut self.rest),
+        }
+    }
+}
+
+impl<'a> Records<'a> {
+    /// The next record of the counter in `slot`.
+    #[inline(always)]
+    pub fn next_of(&mut self, slot: Slot) -> Option<Record<'a>> {
+        loop {
+            let record = self.next()?;
+            if record.counters.contains(slot) {
+                return Some(record);
+            }
+        }
+    }
 }

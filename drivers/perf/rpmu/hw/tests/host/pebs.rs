@@ -57,7 +57,7 @@ fn adaptive_records_are_stepped_over_by_their_size() {
         .map(|record| (record.counters.0, record.tsc))
         .collect();
     assert_eq!(summary, [(1 << 16, 55), (2, 66)]);
-    assert_eq!(found[0].branches().collect::<Vec<_>>(), [[1, 2, 3]]);
+    assert_eq!([0, 1].map(found[0].branches()), [[1, 2, 3], [0; 3]]);
 
     let report = precise(2, sample::ADDR)
         .report(&examined(&sierra_forest()), &found[0])
@@ -79,8 +79,8 @@ fn the_fragments_of_an_architectural_record_are_joined() {
     let found: Vec<_> = records(Format::Architectural, &buffer).collect();
     assert_eq!((found.len(), found[0].counters.0, found[0].tsc), (1, 4, 55));
     assert_eq!(
-        found[0].branches().collect::<Vec<_>>(),
-        [[1, 2, 3], [4, 5, 6]]
+        [0, 1, 2].map(found[0].branches()),
+        [[1, 2, 3], [4, 5, 6], [0; 3]]
     );
 }
 
