@@ -45,12 +45,12 @@ impl Resources {
     }
 
     fn lease(&self, intel: &Intel, config: Config) -> Result<Event> {
-        let counters = || self.counters.lease(|| Claim::new(crate::NAME));
+        let counters = self.counters.lease(|| Claim::new(crate::NAME))?;
         let lbr = |_| self.lbr.lease(|| Claim::new(crate::NAME));
         let sampling = |(precise, caps): (_, hw::intel::pebs::Caps)| -> Result<_> {
             let buffers = self
                 .buffers
-                .lease(|| pebs::Buffers::new(caps.format, counters()?, &self.guests))?;
+                .lease(|| pebs::Buffers::new(caps.format, &self.guests))?;
             Ok(Sampling::new(precise, caps.format, buffers))
         };
         Ok(Event {
@@ -60,7 +60,7 @@ impl Resources {
             stacks: (config.reports_branches && config.precise.is_none())
                 .then(|| self.stacks.lease(Workspace::new))
                 .transpose()?,
-            counters: counters()?,
+            counters,
             lbr: config.filter.map(lbr).transpose()?,
             sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
         })

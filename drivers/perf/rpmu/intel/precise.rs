@@ -46,6 +46,12 @@ impl Sampling {
         }
     }
 
+    #[inline(always)]
+    fn buffer<'a>(&'a self, cx: Local<'a, CorePmu>, event: Event<'a>) -> Buffer<'a> {
+        self.buffers
+            .on(event.event().data().counters.on(cx.irqs_off()))
+    }
+
     /// The counter has just been given `piece`.
     #[inline]
     pub(super) fn loaded(&self, piece: u64) {
@@ -57,7 +63,7 @@ impl Sampling {
         let reload = self.config.reload(event.period());
         self.reload.store(reload, Relaxed);
         match pebs::stored_reload(intel, event.slot(), reload) {
-            Some((place, value)) => self.buffers.on(cx.irqs_off()).set_reload(place, value),
+            Some((place, value)) => self.buffer(cx, event).set_reload(place, value),
             None => pebs::configure(
                 &event.counters.on(cx.irqs_off()),
                 event.slot(),
@@ -76,7 +82,7 @@ impl Sampling {
     ) -> Option<u64> {
         const TRIES: usize = 4;
 
-        let (buffer, reload) = (self.buffers.on(cx.irqs_off()), self.reload.load(Relaxed));
+        let (buffer, reload) = (self.buffer(cx, event), self.reload.load(Relaxed));
         let pending = || if reload == 0 { &[] } else { buffer.pending() };
         let (count, offset, words) = (0..TRIES).find_map(|_| {
             let (offset, words) = (self.offset.load(Relaxed), pending());
@@ -156,10 +162,10 @@ fn precise_events(
 /// Emits every record in this CPU's buffer. The counters must be paused.
 pub(super) fn drain(cx: &Sampler<'_, CorePmu>, pmu: &CorePmu) {
     let local = cx.local;
-    let Some((_, any)) = precise_events(local, local.occupied()).next() else {
+    let Some((event, any)) = precise_events(local, local.occupied()).next() else {
         return;
     };
-    any.buffers.on(local.irqs_off()).drain(|words, stack| {
+    any.buffer(local, event).drain(|words, stack| {
         // First the counts, for one event's sample may show another's.
         let mut recorded = Slots(0);
         for record in record::records(any.format, words) {
@@ -231,7 +237,7 @@ impl Installer {
             self.slots.0 &= !Slots::only(event.slot()).0;
             // At once: the counter's next event must not find it armed, and this may be the last
             // lease on the buffer.
-            self.uninstall(sampling.buffers.on(cx.irqs_off()));
+            self.uninstall(sampling.buffer(cx, event));
         }
     }
 
@@ -244,17 +250,17 @@ impl Installer {
         let (mut demand, mut any) = (Demand::default(), None);
         for (event, sampling) in precise_events(cx, self.slots) {
             demand.add(intel, event.slot(), &sampling.config, event.period());
-            any = Some(sampling);
+            any = Some((event, sampling));
         }
-        if let Some(sampling) = any.filter(|_| self.installed != Some(demand)) {
-            sampling.buffers.on(cx.irqs_off()).install(&demand);
+        if let Some((event, sampling)) = any.filter(|_| self.installed != Some(demand)) {
+            sampling.buffer(cx, event).install(&demand);
             self.installed = Some(demand);
         }
     }
 
     pub(super) fn suspend(&mut self, cx: Local<'_, CorePmu>) {
-        if let Some((_, sampling)) = precise_events(cx, self.slots).next() {
-            self.uninstall(sampling.buffers.on(cx.irqs_off()));
+        if let Some((event, sampling)) = precise_events(cx, self.slots).next() {
+            self.uninstall(sampling.buffer(cx, event));
         }
     }
 }

@@ -100,6 +100,13 @@ impl<S: Set> Claim<S> {
 /// The registers in `S` on this CPU. It is only evidence, and has no size.
 pub struct Registers<'a, S>(IrqsOff<'a>, PhantomData<&'a Claim<S>>);
 
+impl<'a, S> Registers<'a, S> {
+    #[inline]
+    pub(crate) fn irqs_off(&self) -> IrqsOff<'a> {
+        self.0
+    }
+}
+
 impl<S: Set> Access<S> for Registers<'_, S> {
     #[inline]
     fn read(&self, msr: &Msr<S>) -> u64 {

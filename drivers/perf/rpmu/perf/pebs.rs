@@ -9,9 +9,9 @@ use crate::{
     bindings,
     guests::{Guests, NoGuests},
     may_log,
-    msr::{rdmsr, wrmsr, Claim},
+    msr::{rdmsr, wrmsr, Registers},
     percpu::PerCpu,
-    IrqsOff, Lease,
+    IrqsOff,
 };
 use core::{
     cell::UnsafeCell,
@@ -124,7 +124,6 @@ pub struct Buffers {
     cpus: PerCpu<Allocation>,
     is_adaptive: bool,
     _no_guests: Option<NoGuests>,
-    _claim: Lease<Claim<Core>>,
 }
 
 /// The debug store has a linear address, which must mean the same whatever the CPU is running.
@@ -145,7 +144,7 @@ fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
 
 impl Buffers {
     /// Gives `EOPNOTSUPP`, and logs the remedy, where records could not be stored safely.
-    pub fn new(format: Format, claim: Lease<Claim<Core>>, guests: &Arc<Guests>) -> Result<Self> {
+    pub fn new(format: Format, guests: &Arc<Guests>) -> Result<Self> {
         let is_adaptive = format != Format::Architectural;
         let no_guests = is_adaptive.then(|| allow_debug_store(guests)).transpose()?;
         let mut is_complete = true;
@@ -160,14 +159,14 @@ impl Buffers {
                 cpus,
                 is_adaptive,
                 _no_guests: no_guests,
-                _claim: claim,
             })
             .ok_or(ENOMEM)
     }
 
-    /// This CPU's buffer.
+    /// This CPU's buffer, for the owner of the PEBS registers.
     #[inline]
-    pub fn on<'a>(&'a self, irqs: IrqsOff<'a>) -> Buffer<'a> {
+    pub fn on<'a>(&'a self, claimed: Registers<'a, Core>) -> Buffer<'a> {
+        let irqs = claimed.irqs_off();
         // SAFETY: `new` made sure that every CPU has its memory.
         let (state, words) = unsafe { self.cpus.this_cpu(irqs).0.as_ref().unwrap_unchecked() };
         Buffer {
