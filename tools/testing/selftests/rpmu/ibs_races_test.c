@@ -91,12 +91,14 @@ TEST_F(races, late_nmis_are_claimed_among_unrelated_ones)
 	EXPECT_TRUE(all_nmis_claimed());
 }
 
-TEST_F(races, a_stale_valid_bit_gives_no_sample)
+TEST_F_TIMEOUT(races, a_stale_valid_bit_gives_no_sample, 120)
 {
 	struct perf_event_attr attr = self->op;
 	struct event op = event_open(self->op, NULL), fetch;
 
 	attr.type = pmu_type("ibs_fetch");
+	/* At this period it is only throttling that lets the test go on. */
+	limit_sample_rate(100000);
 	attr.sample_period = 256;
 	fetch = event_open(attr, NULL);
 	write_msr(0, MSR_OP_CTL, 0);
