@@ -62,7 +62,7 @@ static void test_claims(void)
 
 static void test_legacy_reservations(void)
 {
-	u32 msr = boot_cpu_data.x86_vendor == X86_VENDOR_INTEL ? 0xc1 : 0xc0010201;
+	u32 msr = boot_cpu_data.x86_vendor == X86_VENDOR_INTEL ? 0xc1 : 0xc0010004;
 
 	EXPECT(0, CALL(claim, "a", { msr, 1 }));
 	EXPECT(0, reserve_perfctr_nmi(msr));
