@@ -120,12 +120,6 @@ impl<'a, P: Pmu> Event<'a, P> {
         Slots(self.private().placed.load(Relaxed)).next()
     }
 
-    /// Whether it leads its group, which may have no other member.
-    pub fn is_leader(self) -> bool {
-        // SAFETY: The type's invariant.
-        unsafe { (*self.as_raw()).group_leader == self.as_raw() }
-    }
-
     /// The members of its group that are on this PMU, itself included, in the group's order.
     #[inline]
     pub fn group(self) -> impl Iterator<Item = Self> + Clone {
