@@ -6,6 +6,8 @@
  * The samples are those of "tools/vm/run --ibs-replay", with rows from tools/testing/ibs-rows.
  * $IBS_REPLAY_ROWS says how many there are.
  */
+#include <err.h>
+
 #include "kselftest_harness.h"
 
 #include "compare.h"
@@ -174,7 +176,7 @@ static struct outcomes replay(struct perf_event_attr attr, size_t rows, bool ord
 {
 	/* A task's event can miss a row as the task is switched out, so it gets two rounds. */
 	size_t wanted = ordinary ? 2 * rows : rows;
-	struct outcomes set = { calloc(2 * wanted, sizeof(*set.all)) };
+	struct outcomes set = {};
 	bool rpmu = is_rpmu("ibs_op");
 	static char page[4096];
 	struct event event;
@@ -197,6 +199,10 @@ static struct outcomes replay(struct perf_event_attr attr, size_t rows, bool ord
 		/* With no address, the privilege filter goes by where the NMI happened to land. */
 		if (attr.config2 && !(sample.misc & PERF_RECORD_MISC_EXACT_IP))
 			continue;
+		/* A CPU's event also samples other tasks, so there is no telling how many come. */
+		set.all = reallocarray(set.all, set.len + 1, sizeof(*set.all));
+		if (!set.all)
+			err(1, "reallocarray");
 		set.all[set.len] = outcome_of(&sample);
 		if (!rpmu)
 			apply_differences(&set.all[set.len], ordinary);
