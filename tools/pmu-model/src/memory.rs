@@ -40,6 +40,8 @@ pub enum Level {
     L2,
     L3,
     Dram,
+    /// Another node's.
+    FarDram,
     Io,
 }
 
@@ -81,6 +83,7 @@ impl Access {
             Level::L3 => 45,
             // Varies by line, so that latency filters have something to tell apart.
             Level::Dram => 200 + (self.request.address >> LINE_SHIFT) % 200,
+            Level::FarDram => 400 + (self.request.address >> LINE_SHIFT) % 200,
             Level::Io => 600,
         }
     }
@@ -106,11 +109,14 @@ pub struct Hierarchy {
     l1: [Cache; 2],
     l2: Cache,
     l3: Cache,
+    /// The physical address at which the other node's memory begins.
+    far_memory: u64,
 }
 
 impl Hierarchy {
-    pub fn new() -> Self {
+    pub fn new(far_memory: u64) -> Self {
         Self {
+            far_memory,
             l1_tlb: [Cache::with_entries(64), Cache::with_entries(64)],
             l2_tlb: Cache::with_entries(2048),
             l1: [Cache::with_kib(32), Cache::with_kib(32)],
@@ -136,6 +142,7 @@ impl Hierarchy {
             Some(line) if self.l1[side as usize].touch(line) => Level::L1,
             Some(line) if self.l2.touch(line) => Level::L2,
             Some(line) if self.l3.touch(line) => Level::L3,
+            Some(line) if line >= self.far_memory >> LINE_SHIFT => Level::FarDram,
             Some(_) => Level::Dram,
         };
         Access {
@@ -159,7 +166,7 @@ mod tests {
             (2048, Level::L3, Tlb::L2),
             (16384, Level::Dram, Tlb::Walk),
         ] {
-            let mut memory = Hierarchy::new();
+            let mut memory = Hierarchy::new(u64::MAX);
             let mut load = |address| {
                 let request = Request {
                     address,

@@ -15,6 +15,7 @@ pub struct Options {
     cpus: u32,
     ibs_replay: Option<Replay>,
     ibs_late_nmi: bool,
+    pub far_memory: u64,
     pub profile: Option<Profile>,
 }
 
@@ -47,6 +48,7 @@ impl Options {
             cpus: 1,
             ibs_replay: None,
             ibs_late_nmi: false,
+            far_memory: u64::MAX,
             profile: None,
         };
         for arg in args {
@@ -61,6 +63,7 @@ impl Options {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match (name, &mut self.part) {
             ("cpus", _) => self.cpus = value.parse().map_err(|_| "not a number")?,
+            ("far-memory", _) => self.far_memory = hex(value)?.into(),
             ("profile", _) => self.profile = Some(Profile::new(value)?),
             ("pebs-sweep", Part::Intel(part)) => part.sweeps_sources = switch(value)?,
             ("signature", Part::Amd(part)) => part.signature = hex(value)?,

@@ -36,12 +36,12 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new() -> Self {
+    pub fn new(far_memory: u64) -> Self {
         Self {
             current: None,
             accesses: Vec::new(),
             latest: None,
-            memory: Hierarchy::new(),
+            memory: Hierarchy::new(far_memory),
             predictor: Predictor::new(),
         }
     }
@@ -172,7 +172,7 @@ mod tests {
         for bytes in [&[0x90][..], &[0x48, 0x8b, 0x07], &[0x75, 0xfa]] {
             block.push(bytes);
         }
-        let mut pipeline = Pipeline::new();
+        let mut pipeline = Pipeline::new(u64::MAX);
         pipeline.begin(Box::leak(Box::new(block)), 0x1000);
         let request = Request {
             address: 0x8000,

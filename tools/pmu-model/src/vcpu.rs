@@ -70,7 +70,7 @@ impl Vcpu {
     pub fn new(index: u32, options: &'static Options) -> Self {
         Self {
             index,
-            pipeline: Pipeline::new(),
+            pipeline: Pipeline::new(options.far_memory),
             pmu: options.build(index),
             profile: options.profile.as_ref(),
             clock: Clock::default(),

@@ -197,6 +197,7 @@ impl OpUnit {
     }
 
     fn data_source(&self, level: Level) -> u64 {
+        const OTHER_NODE: u64 = bit(4);
         const NOT_MODIFIED: u64 = bit(5);
 
         match level {
@@ -204,6 +205,7 @@ impl OpUnit {
             Level::L3 if self.part.has(Cap::Zen4) => 1 | NOT_MODIFIED,
             Level::L3 => 2 | NOT_MODIFIED,
             Level::Dram => 3,
+            Level::FarDram => 3 | OTHER_NODE,
             Level::Io => 7,
         }
     }

@@ -101,9 +101,9 @@ impl Design {
     /// A PEBS record's word on where the data came from.
     pub fn data_source(self, access: &Access, locked: bool) -> u64 {
         let (levels, walk, lock) = match self {
-            Self::GoldenCove => ([1, 3, 4, 0xa, 0xe], 4, 5),
-            Self::LionCove => ([1, 5, 8, 0x11, 0], 10, 11),
-            Self::Atom => ([1, 3, 4, 0xa, 0xe], 6, 5),
+            Self::GoldenCove => ([1, 3, 4, 0xa, 0xb, 0xe], 4, 5),
+            Self::LionCove => ([1, 5, 8, 0x11, 0x11, 0], 10, 11),
+            Self::Atom => ([1, 3, 4, 0xa, 0xb, 0xe], 6, 5),
         };
         levels[access.level as usize]
             | when(access.tlb == Tlb::Walk, bit(walk))
