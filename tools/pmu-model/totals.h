@@ -6,6 +6,7 @@
 #include <cpuid.h>
 #include <linux/types.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MODEL_LEAF 0x4fff0000
@@ -19,6 +20,8 @@ enum model_total {
 	/* These two are of CPU 0, and are counted only while a profile is being kept. */
 	TOTAL_KERNEL_INSTRUCTIONS,
 	TOTAL_PMU_ACCESSES,
+	TOTAL_NMIS_RAISED,
+	TOTAL_LBR_XSAVES,
 	/* Not a total: asking for it writes out the profile. */
 	TOTAL_FLUSH_PROFILE = 0x100,
 };
@@ -39,6 +42,16 @@ static inline __u64 model_total(enum model_total total)
 		return 0;
 	__cpuid_count(MODEL_LEAF, total, eax, ebx, ecx, edx);
 	return (__u64)edx << 32 | eax;
+}
+
+/* Sets one of the options of src/hostility.rs. */
+static inline void model_misbehave(const char *setting)
+{
+	char text[48] __attribute__((aligned(64))) = {};
+	unsigned long eax = MODEL_LEAF, ebx = (unsigned long)text, ecx = 0x101;
+
+	snprintf(text, sizeof(text), "%s", setting);
+	asm volatile("cpuid" : "+a"(eax), "+b"(ebx), "+c"(ecx) : : "rdx", "memory");
 }
 
 #endif

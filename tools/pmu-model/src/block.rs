@@ -2,7 +2,7 @@
 
 //! What the model needs to know about a block of guest code, decoded once.
 
-use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand};
+use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BranchKind {
@@ -26,6 +26,9 @@ pub enum Kind {
     Wrmsr,
     Rdpmc,
     Rdtsc,
+    /// Only of 64-bit state, at RDI.
+    Xsaves,
+    Halt,
 }
 
 impl Kind {
@@ -48,6 +51,15 @@ impl Kind {
             CPUID => Self::Cpuid,
             RDMSR => Self::Rdmsr,
             WRMSR => Self::Wrmsr,
+            HLT => Self::Halt,
+            XSAVES64
+                if insn.operand(0)
+                    == (Operand::MemDeref {
+                        base: RegSpec::rdi(),
+                    }) =>
+            {
+                Self::Xsaves
+            }
             RDPMC => Self::Rdpmc,
             RDTSC | RDTSCP => Self::Rdtsc,
             other if other.is_jcc() => Self::Branch(Conditional),
@@ -58,7 +70,11 @@ impl Kind {
     /// Whether the model steps in. In user mode the register instructions fault, as they should.
     pub fn is_intercepted(self, user: bool) -> bool {
         self == Self::Cpuid
-            || !user && matches!(self, Self::Rdmsr | Self::Wrmsr | Self::Rdpmc | Self::Rdtsc)
+            || !user
+                && matches!(
+                    self,
+                    Self::Rdmsr | Self::Wrmsr | Self::Rdpmc | Self::Rdtsc | Self::Xsaves
+                )
     }
 
     pub fn branch(self) -> Option<BranchKind> {
@@ -94,6 +110,10 @@ impl Block {
         }
     }
 
+    pub fn ends_with(&self, kind: Kind) -> bool {
+        self.insns.last().is_some_and(|last| last.kind == kind)
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         let decoded = InstDecoder::default().decode_slice(bytes).ok();
         self.insns.push(Insn {
@@ -114,7 +134,8 @@ mod tests {
 
     #[test]
     fn classifies_instructions() {
-        let cases: [(&[u8], Kind); 11] = [
+        let cases: [(&[u8], Kind); 12] = [
+            (&[0x48, 0x0f, 0xc7, 0x2f], Kind::Xsaves),
             (&[0x75, 0xfe], Kind::Branch(Conditional)),
             (&[0xeb, 0x00], Kind::Branch(Jump)),
             (&[0x2e, 0xe9, 0, 0, 0, 0], Kind::Branch(Jump)),

@@ -11,15 +11,16 @@
 #![deny(unsafe_code)]
 
 mod amd;
-mod block;
+pub mod block;
+mod hostility;
 mod intel;
 mod machine;
-mod memory;
+pub mod memory;
 mod nmi_cost;
-mod options;
+pub mod options;
 mod parts;
 mod pipeline;
-mod pmu;
+pub mod pmu;
 mod predictor;
 mod profile;
 #[allow(unsafe_code)]

@@ -20,11 +20,7 @@ impl NmiCost {
     /// Counts a block that is about to run. Returns whether it ends the NMI.
     pub fn add(&mut self, block: &Block) -> bool {
         self.instructions += block.insns.len() as u64;
-        if block
-            .insns
-            .last()
-            .is_none_or(|last| last.kind != Kind::Iret)
-        {
+        if !block.ends_with(Kind::Iret) {
             return false;
         }
         if self.nested > 0 {

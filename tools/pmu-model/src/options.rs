@@ -4,6 +4,7 @@
 
 use crate::{
     amd::{Amd, Replay},
+    hostility,
     intel::Intel,
     parts::{Part, PARTS},
     pmu::Pmu,
@@ -19,9 +20,10 @@ pub struct Options {
     pub profile: Option<Profile>,
 }
 
-fn hex(value: &str) -> Result<u32, String> {
-    u32::from_str_radix(value.trim_start_matches("0x"), 16)
-        .map_err(|_| format!("{value} is not hexadecimal"))
+pub fn hex<T: TryFrom<u64>>(value: &str) -> Result<T, String> {
+    let number = u64::from_str_radix(value.trim_start_matches("0x"), 16)
+        .map_err(|_| format!("{value} is not hexadecimal"))?;
+    T::try_from(number).map_err(|_| format!("{value} is too big"))
 }
 
 fn switch(value: &str) -> Result<bool, String> {
@@ -63,16 +65,18 @@ impl Options {
     fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
         match (name, &mut self.part) {
             ("cpus", _) => self.cpus = value.parse().map_err(|_| "not a number")?,
-            ("far-memory", _) => self.far_memory = hex(value)?.into(),
+            ("far-memory", _) => self.far_memory = hex(value)?,
             ("profile", _) => self.profile = Some(Profile::new(value)?),
             ("pebs-sweep", Part::Intel(part)) => part.sweeps_sources = switch(value)?,
+            ("lbr-xsave", Part::Intel(part)) => part.has_lbr_xsave = switch(value)?,
             ("signature", Part::Amd(part)) => part.signature = hex(value)?,
             ("signature", Part::Intel(part)) => part.signature = hex(value)?,
             ("ibs-caps", Part::Amd(part)) => part.ibs_caps = hex(value)?,
             ("ibs-flag", Part::Amd(part)) => part.ibs_flag = switch(value)?,
             ("ibs-late-nmi", Part::Amd(_)) => self.ibs_late_nmi = switch(value)?,
             ("ibs-replay", Part::Amd(_)) => self.ibs_replay = Some(Replay::load(value)?),
-            _ => return Err("this CPU has no such option".into()),
+            _ if hex(value).is_ok_and(|value| hostility::set(name, value)) => {}
+            _ => return Err("this CPU has no such option, or its value is not hexadecimal".into()),
         }
         Ok(())
     }

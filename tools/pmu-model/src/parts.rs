@@ -53,6 +53,7 @@ const SAPPHIRE_RAPIDS: intel::Part = intel::Part {
     offers_bts: false,
     cores: &[core(Design::GoldenCove, 0xff, 0xf, 0)],
     sweeps_sources: false,
+    has_lbr_xsave: false,
 };
 
 const LUNAR_LAKE: intel::Part = intel::Part {

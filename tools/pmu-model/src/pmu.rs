@@ -154,6 +154,14 @@ pub trait Pmu {
     fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault>;
     fn rdpmc(&mut self, index: u32) -> Result<u64, Fault>;
 
+    /// What XSAVES stores for `components`, from the header on. `None` leaves it undefined.
+    fn xsaves(&mut self, _components: u64) -> Option<Vec<u64>> {
+        None
+    }
+
+    /// Interrupts for no reason.
+    fn glitch(&mut self);
+
     /// Whether it needs to see what executes.
     fn is_running(&self) -> bool;
     fn fetch(&mut self, _fetch: &Access) {}

@@ -9,6 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub const LEAF: u32 = 0x4fff_0000;
 /// The subleaf that writes out the profile, if one is being kept.
 pub const FLUSH_PROFILE: u32 = 0x100;
+/// The subleaf that sets a hostile option, from the `NAME=HEX` in the 48 bytes at RBX.
+pub const SET_HOSTILITY: u32 = 0x101;
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -21,9 +23,11 @@ pub enum Total {
     /// These two are of CPU 0, and are counted only while a profile is being kept.
     KernelInstructions,
     PmuAccesses,
+    NmisRaised,
+    LbrXsaves,
 }
 
-static TOTALS: [AtomicU64; 7] = [const { AtomicU64::new(0) }; 7];
+static TOTALS: [AtomicU64; 9] = [const { AtomicU64::new(0) }; 9];
 
 impl Total {
     pub fn add(self, amount: u64) {

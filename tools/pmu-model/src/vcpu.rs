@@ -7,9 +7,10 @@
 
 use crate::{
     block::{Block, Kind},
+    hostility::{self, Hostility},
     machine::{Clock, Surroundings},
     nmi_cost::NmiCost,
-    options::Options,
+    options::{hex, Options},
     pipeline::{Pipeline, Target},
     pmu::{Fault, Pmu},
     profile::Profile,
@@ -33,6 +34,10 @@ const FLAGS_CLEARED_ON_ENTRY: u64 = 0x4300;
 /// The core then shortens the period until, without this, the guest makes no progress at all.
 const NMI_TOO_SOON: usize = 16;
 const NMI_GAP: usize = 1000;
+/// For hostile hardware: how late an NMI can be, in instructions, and how rare a spurious one is,
+/// in blocks.
+const LONGEST_DELAY: usize = 4000;
+const SPURIOUS_ONE_IN: u32 = 20_000;
 
 /// What remains to be done once an intercepted instruction has run.
 enum Pending {
@@ -45,8 +50,16 @@ enum Pending {
         result: Option<u64>,
     },
     OwnBits([u64; 2]),
-    /// QEMU raises #UD for `rdpmc`, which we undo.
-    Rdpmc(u64),
+    /// QEMU raises #UD for `rdpmc` and `xsaves`, which we undo.
+    Undefined {
+        len: u64,
+        result: Option<u64>,
+    },
+    /// The #UD has been raised, and its handler is yet to run.
+    Undoing {
+        len: u64,
+        result: Option<u64>,
+    },
     Rdtsc,
 }
 
@@ -61,6 +74,8 @@ pub struct Vcpu {
     /// Whether a profile is being kept, and the guest has asked for the totals that need it.
     is_measuring: bool,
     nmi_held: bool,
+    /// The instructions for which it is still on its way.
+    nmi_delay: usize,
     /// Instructions since the last NMI ended.
     since_nmi: usize,
     nmi_in_flight: bool,
@@ -78,6 +93,7 @@ impl Vcpu {
             pending: None,
             is_measuring: false,
             nmi_held: false,
+            nmi_delay: 0,
             since_nmi: NMI_GAP,
             nmi_in_flight: false,
         }
@@ -108,8 +124,14 @@ impl Vcpu {
         self.store_records(guest);
         let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
         // The CPU latches one NMI, so a second merges with one that it has yet to take.
-        self.nmi_held |= self.pmu.take_nmi() && !self.nmi_in_flight;
-        if self.nmi_held && (at_once || self.since_nmi >= patience) {
+        if self.pmu.take_nmi() && !self.nmi_in_flight && !self.nmi_held {
+            self.nmi_held = true;
+            self.nmi_delay = Hostility::LateNmis
+                .dice()
+                .map_or(0, |mut dice| dice.usize(..LONGEST_DELAY));
+        }
+        if self.nmi_held && self.nmi_delay == 0 && (at_once || self.since_nmi >= patience) {
+            Total::NmisRaised.add(1);
             self.nmi_held = false;
             self.nmi_in_flight = true;
             guest.send_nmi(self.index);
@@ -147,8 +169,19 @@ impl Vcpu {
             if let Some(fetch) = self.pipeline.begin(block, target.address) {
                 self.pmu.fetch(&fetch);
             }
+            let dice = Hostility::SpuriousNmis.dice();
+            if dice.is_some_and(|mut dice| dice.u32(..SPURIOUS_ONE_IN) == 0) {
+                self.pmu.glitch();
+            }
         }
-        self.deliver_nmi(guest, false);
+        // An idle CPU runs no instructions, and would keep an NMI waiting for seconds.
+        let goes_idle = self.nmi_held && block.ends_with(Kind::Halt);
+        self.nmi_delay = if goes_idle {
+            0
+        } else {
+            self.nmi_delay.saturating_sub(block.insns.len())
+        };
+        self.deliver_nmi(guest, goes_idle);
         if !self.is_running() {
             self.pipeline.abandon();
         }
@@ -157,16 +190,27 @@ impl Vcpu {
 
     /// An interrupt or exception at `from` has entered its handler at `to`.
     pub fn interrupt(&mut self, guest: &mut Guest, from: u64, to: u64, position: usize) {
-        if let Some(Pending::Rdpmc(_)) = self.pending {
-            // It is a plain two-byte instruction to the guest, so it retires and nothing nests.
+        if let Some(Pending::Undefined { len, result }) = self.pending {
+            self.pending = Some(Pending::Undoing { len, result });
+            // It is a plain instruction to the guest, so it retires and nothing nests.
             let target = Target {
-                address: from + 2,
+                address: from + len,
                 user: false,
             };
             self.pipeline
                 .finish(position, target, |op| self.pmu.retire(op));
             // An NMI raised here would arrive inside the exception that we are about to undo.
             return;
+        }
+        let mut from = from;
+        if let Some(Pending::Undoing { len, result }) = self.pending {
+            // An NMI that was already on its way has come first, so it must return past the #UD.
+            self.pending = None;
+            let frame = guest.get(Rsp);
+            let [_, _, _, inner] = guest.peek(frame).expect("an NMI's frame");
+            let resumption = undo_exception(guest, inner, len, result);
+            assert!(guest.poke(frame, &resumption));
+            from = resumption[0];
         }
         let target = Target {
             address: from,
@@ -201,18 +245,29 @@ impl Vcpu {
         }
         let rcx = guest.get(Rcx);
         let index = rcx as u32;
-        let is_access = kind == Kind::Rdpmc || kind != Kind::Cpuid && self.pmu.has_register(index);
+        let is_access = matches!(kind, Kind::Rdpmc | Kind::Xsaves)
+            || kind != Kind::Cpuid && self.pmu.has_register(index);
         if self.counts_everything() && is_access {
             Total::PmuAccesses.add(1);
         }
         let pmu = &mut self.pmu;
         self.pending = match kind {
-            Kind::Cpuid => Some(Pending::Cpuid {
-                leaf: guest.get(Rax) as u32,
-                subleaf: index,
-            }),
+            Kind::Cpuid => {
+                let leaf = guest.get(Rax) as u32;
+                if (leaf, index) == (totals::LEAF, totals::SET_HOSTILITY) {
+                    set_hostility(guest).expect("a hostile option at RBX");
+                }
+                Some(Pending::Cpuid {
+                    leaf,
+                    subleaf: index,
+                })
+            }
+            Kind::Xsaves => xsaves(pmu.as_mut(), guest),
             Kind::Rdpmc => match pmu.rdpmc(index) {
-                Ok(value) => Some(Pending::Rdpmc(value)),
+                Ok(value) => Some(Pending::Undefined {
+                    len: 2,
+                    result: Some(value),
+                }),
                 Err(Fault) => {
                     eprintln!("pmu-model: CPU {}: rdpmc {index:#x} faults", self.index);
                     None
@@ -234,6 +289,7 @@ impl Vcpu {
         let msr = rcx as u32;
         let value = (kind == Kind::Wrmsr).then(|| edx_eax(guest));
         let outcome = match value {
+            _ if Hostility::FaultingMsr.value() == Some(msr.into()) => Err(Fault),
             Some(value) => self.pmu.write(msr, value).map(|()| None),
             None => self.pmu.read(msr).map(Some),
         };
@@ -274,6 +330,7 @@ impl Vcpu {
                     }
                     _ => self.pmu.cpuid(leaf, subleaf, &mut values),
                 }
+                hostility::scramble_cpuid(leaf, subleaf, &mut values);
                 for (register, value) in registers.into_iter().zip(values) {
                     guest.set(register, value.into());
                 }
@@ -289,18 +346,49 @@ impl Vcpu {
                 let rax = guest.get(Rax);
                 guest.set(Rax, rax & !mask | bits);
             }
-            Pending::Rdpmc(value) => {
+            Pending::Undefined { .. } => unreachable!("QEMU has executed an instruction it lacks"),
+            Pending::Undoing { len, result } => {
                 let frame = guest.get(Rsp);
-                let [rip, _cs, flags, rsp] = guest.peek(frame).expect("an exception frame");
+                let [rip, _, flags, rsp] = undo_exception(guest, frame, len, result);
                 let flags = guest.get(Flags) | flags & FLAGS_CLEARED_ON_ENTRY;
                 guest.set(Flags, flags);
                 guest.set(Rsp, rsp);
-                set_edx_eax(guest, value);
-                return Some(rip + 2);
+                return Some(rip);
             }
         }
         None
     }
+}
+
+/// Gives the faulting instruction its result. Returns the RIP, CS, flags and RSP that follow it.
+fn undo_exception(guest: &mut Guest, frame: u64, len: u64, result: Option<u64>) -> [u64; 4] {
+    let [rip, cs, flags, rsp] = guest.peek(frame).expect("an exception frame");
+    if let Some(value) = result {
+        set_edx_eax(guest, value);
+    }
+    [rip + len, cs, flags, rsp]
+}
+
+/// Returns `None` to let the instruction fault.
+fn xsaves(pmu: &mut dyn Pmu, guest: &mut Guest) -> Option<Pending> {
+    const HEADER: u64 = 512;
+
+    let area = Some(guest.get(Rdi)).filter(|area| area % 64 == 0)?;
+    let words = pmu.xsaves(edx_eax(guest))?;
+    guest
+        .poke(area + HEADER, &words)
+        .then_some(Pending::Undefined {
+            len: 4,
+            result: None,
+        })
+}
+
+fn set_hostility(guest: &mut Guest) -> Option<()> {
+    let address = guest.get(Rbx);
+    let bytes = guest.peek::<6>(address)?.map(u64::to_le_bytes);
+    let text = std::ffi::CStr::from_bytes_until_nul(bytes.as_flattened()).ok()?;
+    let (name, value) = text.to_str().ok()?.split_once('=')?;
+    hostility::set(name, hex(value).ok()?).then_some(())
 }
 
 fn edx_eax(guest: &mut Guest) -> u64 {

@@ -10,6 +10,7 @@ mod replay;
 pub use replay::Replay;
 
 use crate::{
+    hostility::Hostility,
     memory::Access,
     pmu::{bit, Fault, Lvt, Op, Pmu},
 };
@@ -68,7 +69,8 @@ impl Amd {
             op: OpUnit::new(part, seed, replay),
             fetch: FetchUnit::new(part, seed),
             counters: Counters::default(),
-            extended_lvt: [Lvt::MASKED; 4],
+            // Firmware has given the second to machine checks.
+            extended_lvt: [Lvt::MASKED, Lvt(0xf9), Lvt::MASKED, Lvt::MASKED],
             counter_lvt: Lvt::MASKED,
             late_nmi,
             nmi: false,
@@ -103,7 +105,9 @@ impl Pmu for Amd {
             0x834 => Ok(self.counter_lvt.0),
             0x850..=0x853 => Ok(self.extended_lvt[msr as usize & 3].0),
             0xc001_1030..=0xc001_103f if !self.part.ibs_flag => Err(Fault),
-            0xc001_103a => Ok(bit(8) | IBS_LVT as u64),
+            0xc001_103a => Ok(Hostility::IbsControl
+                .value()
+                .unwrap_or(bit(8) | IBS_LVT as u64)),
             0xc001_1030..=0xc001_1032 | 0xc001_103c | 0xc001_103f => self.fetch.read(msr),
             0xc001_1033..=0xc001_103e => self.op.read(msr),
             _ => self.counters.read(msr),
@@ -117,6 +121,14 @@ impl Pmu for Amd {
             0x850..=0x853 => self.extended_lvt[msr as usize & 3] = Lvt::new(value)?,
             0xc001_1030..=0xc001_103f if !self.part.ibs_flag => return Err(Fault),
             0xc001_1030 | 0xc001_103f => self.fetch.write(msr, value)?,
+            0xc001_1033 if self.op.is_valid() && Hostility::StuckStatus.value().is_some() => {
+                self.op.write(msr, value)?;
+                let interrupts = self.op.is_counting();
+                self.op.set_valid();
+                if interrupts {
+                    self.raise_ibs();
+                }
+            }
             0xc001_1033 | 0xc001_103e => self.op.write(msr, value)?,
             _ => self.counters.write(msr, value)?,
         }
@@ -133,6 +145,10 @@ impl Pmu for Amd {
 
     fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
         self.counters.rdpmc(index)
+    }
+
+    fn glitch(&mut self) {
+        self.raise_ibs();
     }
 
     fn is_running(&self) -> bool {

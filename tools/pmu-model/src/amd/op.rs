@@ -123,6 +123,10 @@ impl OpUnit {
         Ok(())
     }
 
+    pub fn is_valid(&self) -> bool {
+        self.control & VALID != 0
+    }
+
     pub fn set_valid(&mut self) {
         self.control |= VALID;
     }

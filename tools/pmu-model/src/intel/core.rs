@@ -40,6 +40,7 @@ pub struct Part {
     pub cores: &'static [Core],
     /// Whether a record's data source is taken from its address, so that every one occurs.
     pub sweeps_sources: bool,
+    pub has_lbr_xsave: bool,
 }
 
 impl Part {

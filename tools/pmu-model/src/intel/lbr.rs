@@ -89,6 +89,14 @@ impl Lbr {
         self.entries.iter().flatten().copied().collect()
     }
 
+    /// Its XSAVE component, unless that is in its initial state.
+    pub fn state(&self) -> Option<Vec<u64>> {
+        let entries = self.words();
+        let is_initial = self.control == 0 && entries.iter().all(|&word| word == 0);
+        let controls = [self.control, self.entries.len() as u64, 0, 0, 0];
+        (!is_initial).then(|| controls.into_iter().chain(entries).collect())
+    }
+
     pub fn log(&mut self, counter: usize, amount: u64) {
         self.logged[counter] = (self.logged[counter] + amount).min(3);
     }

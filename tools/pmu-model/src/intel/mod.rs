@@ -10,7 +10,9 @@ mod pebs;
 pub use self::core::{Core, Design, Part};
 use crate::{
     block::BranchKind,
+    hostility::Hostility,
     pmu::{bit, bits, is_pmu_register, only, when, Branch, Fault, Lvt, Machine, Op, Pmu},
+    totals::Total,
 };
 use {
     counters::Counters,
@@ -21,6 +23,9 @@ use {
 const DEBUG_CONTROL: u32 = 0x1d9;
 const FREEZE_LBR_ON_PMI: u64 = bit(11);
 const FREEZE_COUNTERS_ON_PMI: u64 = bit(12);
+
+const XSS: u32 = 0xda0;
+const LBR_STATE: u64 = bit(15);
 
 const PEBS_THRESHOLD: u64 = bit(54);
 const LBR_FROZEN: u64 = bit(58);
@@ -77,10 +82,18 @@ impl Intel {
 impl Pmu for Intel {
     fn cpuid(&self, leaf: u32, subleaf: u32, values: &mut [u32; 4]) {
         self.part.cpuid(&self.core, leaf, subleaf, values);
+        match (self.part.has_lbr_xsave, leaf, subleaf) {
+            (true, 0xd, 1) => {
+                values[0] |= 1 << 3;
+                values[2] |= LBR_STATE as u32;
+            }
+            (true, 0xd, 15) => *values = [808, 0, 1, 0],
+            _ => {}
+        }
     }
 
     fn has_register(&self, msr: u32) -> bool {
-        msr == DEBUG_CONTROL || is_pmu_register(msr)
+        msr == DEBUG_CONTROL || msr == XSS && self.part.has_lbr_xsave || is_pmu_register(msr)
     }
 
     fn own_bits(&self, msr: u32) -> Option<[u64; 2]> {
@@ -100,7 +113,9 @@ impl Pmu for Intel {
                 | bits(12, 14)
                 | when(self.part.pebs_format >= 6, bit(17))),
             _ if Pebs::has(msr) => self.pebs.read(&self.part, msr),
-            0x38e => Ok(self.status),
+            // As a kernel that uses XSAVES sets it.
+            XSS => Ok(LBR_STATE),
+            0x38e => Ok(self.status | Hostility::StuckStatus.value().unwrap_or(0)),
             0x390 => Ok(0),
             0x834 => Ok(self.lvt.0),
             0x1200..=0x12ff | 0x1400..=0x16ff => self.lbr.read(msr),
@@ -133,6 +148,25 @@ impl Pmu for Intel {
 
     fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
         self.counters.rdpmc(index)
+    }
+
+    fn xsaves(&mut self, components: u64) -> Option<Vec<u64>> {
+        const COMPACTED: u64 = bit(63);
+
+        if !self.part.has_lbr_xsave || components != LBR_STATE {
+            return None;
+        }
+        Total::LbrXsaves.add(1);
+        let state = self.lbr.state();
+        let mut words = vec![0; 8];
+        words[0] = when(state.is_some(), LBR_STATE);
+        words[1] = COMPACTED | LBR_STATE;
+        words.extend(state.into_iter().flatten());
+        Some(words)
+    }
+
+    fn glitch(&mut self) {
+        self.raise_pmi();
     }
 
     fn is_running(&self) -> bool {

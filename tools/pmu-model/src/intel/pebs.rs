@@ -5,7 +5,10 @@
 //! A record is captured as its instruction retires, and stored at the end of the block.
 
 use super::{counters::FIRST_FIXED, Core, Part};
-use crate::pmu::{bit, bits, only, when, Fault, Machine, Op};
+use crate::{
+    hostility::spoil_record,
+    pmu::{bit, bits, only, when, Fault, Machine, Op},
+};
 
 const ENABLE: u32 = 0x3f1;
 const DATA_CONFIG: u32 = 0x3f2;
@@ -174,6 +177,7 @@ impl Pebs {
         let size = 8 * record.len() as u64;
         let retire = when(part.pebs_format == 6, capture.cycles);
         record[0] = config & bits(0, 31) | (retire << 32) | (size << 48);
+        spoil_record(&mut record);
 
         let field = |number: usize| self.debug_store + 8 * number as u64;
         let [index, end, threshold] = [5, 6, 7].map(|number| machine.load(field(number)));
@@ -240,6 +244,7 @@ impl Pebs {
         let size = 8 * record.len().next_multiple_of(2) as u64;
         let groups = ARCH_COUNTERS | ARCH_BRANCHES | ARCH_VECTORS | bits(61, 63);
         record[0] = size | bit(30) | config & groups;
+        spoil_record(&mut record);
 
         let offset = self.index & OFFSET;
         if offset + size <= 4096 << (self.base & 0xf) {
