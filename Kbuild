@@ -23,6 +23,14 @@ obj-$(CONFIG_RPMU_TESTS) += $(rpmu_test_dir)/rpmu_msr_test.o $(rpmu_test_dir)/rp
 
 ccflags-y := -I$(src)/include -I$(obj)/$(rpmu_dir)/perf
 
+# A tree that is still being built has no list of its exports.
+rpmu_wanted := perf_(event_overflow|event_account_interrupt|prepare_sample|sample_event_took|sched_cb_(inc|dec))
+rpmu_found := $(shell $(if $(KBUILD_EXTMOD),cat $(objtree)/Module.symvers, \
+	grep ^EXPORT_SYMBOL $(srctree)/kernel/events/core.c) | grep -cwE '$(rpmu_wanted)')
+ifeq ($(rpmu_found),6)
+ccflags-y += -DRPMU_KERNEL_EXPORTS_ALL
+endif
+
 # Three crates, each compiled against the metadata of those before it.
 rpmu_out := $(abspath $(obj))
 RUSTFLAGS_$(rpmu_hw) := --emit=metadata=$(rpmu_out)/libhw.rmeta

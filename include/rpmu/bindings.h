@@ -14,11 +14,17 @@
 #include <linux/slab.h>
 #include <linux/syscore_ops.h>
 #include <linux/uaccess.h>
+#include <linux/version.h>
 #include <rpmu/msr.h>
 
 #include <asm/apic.h>
 #include <asm/nmi.h>
 #include <asm/tsc.h>
+
+/* Takeover leans on the perf core's internals, so each new version must be read and tested. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 2, 0) || LINUX_VERSION_CODE >= KERNEL_VERSION(7, 4, 0)
+#error "rpmu supports Linux 7.2 and 7.3"
+#endif
 
 /* Constants that bindgen cannot evaluate as macros. */
 enum {

@@ -69,7 +69,7 @@ impl Pmu for ClockPmu {
             return Err(EINVAL);
         }
         if attr.precise_ip != 0 || attr.branch_sample_type != 0 {
-            return Err(EOPNOTSUPP);
+            return Err(perf::errno(perf::abi::Refusal::Unsupported));
         }
         let loaded_at = AtomicU64::new(0);
         Ok(Accepted::new(

@@ -25,12 +25,12 @@ module! {
     description: "AMD IBS and Intel core PMU driver",
     license: "GPL",
     params: {
-        ibs: bool {
-            default: true,
+        ibs: u8 {
+            default: 1,
             description: "Take over AMD IBS (default: 1)",
         },
-        intel: bool {
-            default: true,
+        intel: u8 {
+            default: 1,
             description: "Take over the Intel core PMU (default: 1)",
         },
     },
@@ -46,6 +46,12 @@ fn common_files() -> Result<Files> {
     Ok(files)
 }
 
+/// Refuses hardware that is not as CPUID describes it.
+fn faulty_register(address: u32) -> Error {
+    pr_err!("MSR {address:#x} faults, though CPUID offers it: if this is a virtual machine, run rpmu on the host\n");
+    ENODEV
+}
+
 /// Unloading drops the fields in order. So does a load that fails part way.
 struct Rpmu {
     _ibs: Option<ibs::Driver>,
@@ -57,8 +63,8 @@ struct Rpmu {
 impl kernel::Module for Rpmu {
     fn init(module: &'static ThisModule) -> Result<Self> {
         let (ibs, intel) = (
-            module_parameters::ibs.value(),
-            module_parameters::intel.value(),
+            perf::is_on(module_parameters::ibs.value()),
+            perf::is_on(module_parameters::intel.value()),
         );
         let debugfs = Dir::new(NAME);
         let mut this = Self {

@@ -77,6 +77,7 @@ pub struct Attr {
     pub config: u64,
     pub config1: u64,
     pub config2: u64,
+    pub config3: u64,
     pub rate: Rate,
     pub sample_type: u64,
     pub branch_sample_type: u64,

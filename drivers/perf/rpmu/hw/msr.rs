@@ -95,6 +95,13 @@ pub trait Access<S> {
     /// `wrmsr`, where a fault is expected. Returns whether it worked.
     fn try_write(&self, msr: &Msr<S>, value: u64) -> bool;
 
+    /// Whether `msr` exists, and takes the value `bits` unless that is zero. Leaves it as it was.
+    fn responds(&self, msr: &Msr<S>, bits: u64) -> bool {
+        self.try_read(msr).is_some_and(|found| {
+            bits == 0 || self.try_write(msr, bits) && self.try_write(msr, found)
+        })
+    }
+
     /// Sets or clears `flag`, and returns whether it was set.
     fn replace(&self, flag: &Flag<S>, on: bool) -> bool;
 

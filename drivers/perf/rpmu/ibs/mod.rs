@@ -61,9 +61,20 @@ impl Setup<'_> {
         if !caps.has(U::PRESENT) {
             return Ok(None);
         }
+        let registers = Claim::<U>::new(crate::NAME)?;
+        if let Some(address) =
+            perf::with_irqs_off(|irqs| ibs::faulty_register(&registers.on(irqs), caps))
+        {
+            return Err(crate::faulty_register(address));
+        }
+        drop(registers);
+
         let mut files = crate::common_files()?;
         for file in U::FORMAT.iter().filter(|file| caps.has(file.needs)) {
             files.format(file.name, fmt!("{}", file.text))?;
+        }
+        for file in U::EVENTS.iter().filter(|file| caps.has(file.needs)) {
+            files.event(file.name, fmt!("{}", file.text))?;
         }
         for file in U::CAPS.iter().filter(|file| caps.has(file.needs)) {
             files.cap(file.name, fmt!("{}", file.text))?;

@@ -2,14 +2,15 @@
 
 //! One IBS unit, as a PMU with a single counter.
 
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::{
     abi::sample,
-    ibs::{Config, Ibs, Raw, Unit},
+    ibs::{self, Config, Ibs, Raw, Unit},
     placement::{Slot, Slots},
 };
 use kernel::prelude::*;
 use perf::{
-    apic::ExtendedNmi, msr::Claim, Accepted, Active, Lease, Local, NmiSource, OnDemand, Pmu,
+    apic::ExtendedNmi, msr::Claim, Accepted, Active, Fault, Lease, Local, NmiSource, OnDemand, Pmu,
     Request, Sample, Sampler, Sched,
 };
 
@@ -26,6 +27,12 @@ pub(super) struct Event<U: Unit> {
     registers: Lease<Claim<U>>,
 }
 
+#[derive(Default)]
+pub(super) struct Health {
+    /// The unit would report one sample for ever, so it stays off until its CPU is reset.
+    is_stuck: AtomicBool,
+}
+
 impl<U: Unit> UnitPmu<U> {
     pub(super) fn new(ibs: Ibs, lvt_offset: u8) -> Result<Self> {
         Ok(Self {
@@ -39,7 +46,7 @@ impl<U: Unit> UnitPmu<U> {
 #[vtable]
 impl<U: Unit> Pmu for UnitPmu<U> {
     type Event = Event<U>;
-    type Shared = ();
+    type Shared = Health;
     type Plan = Option<ExtendedNmi>;
 
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event<U>>> {
@@ -71,15 +78,22 @@ impl<U: Unit> Pmu for UnitPmu<U> {
     }
 
     fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) {
-        event
-            .config
-            .enable(&event.registers.on(cx.irqs_off()), &self.ibs, piece);
+        if !cx.shared().is_stuck.load(Relaxed) {
+            let registers = event.registers.on(cx.irqs_off());
+            event.config.enable(&registers, &self.ibs, piece);
+        }
     }
 
     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64 {
-        event
-            .config
-            .halt(&event.registers.on(cx.irqs_off()), &self.ibs, piece)
+        let registers = event.registers.on(cx.irqs_off());
+        let events = event.config.halt(&registers, &self.ibs, piece);
+        // A run of NMIs gets the event throttled, and so ends here.
+        if events == piece && ibs::is_stuck(&registers) {
+            cx.shared().is_stuck.store(true, Relaxed);
+            cx.report(Fault::StuckStatus);
+            return 0;
+        }
+        events
     }
 
     fn cpu_online(&self, cx: Sched<'_, Self>) -> Result {
@@ -87,6 +101,7 @@ impl<U: Unit> Pmu for UnitPmu<U> {
             pr_err!("the firmware has given IBS APIC entry {}, which is missing or taken: update the firmware\n", self.lvt_offset);
         })?;
         *cx.plan = Some(entry);
+        cx.local.shared().is_stuck.store(false, Relaxed);
         Ok(())
     }
 
@@ -107,7 +122,8 @@ impl<U: Unit> NmiSource for UnitPmu<U> {
             return 0;
         };
         let (config, registers) = (&event.config, event.registers.on(cx.local.irqs_off()));
-        let Some(pending) = config.poll(&registers) else {
+        let is_stuck = || cx.local.shared().is_stuck.load(Relaxed);
+        let Some(pending) = config.poll(&registers).filter(|_| !is_stuck()) else {
             return 0;
         };
 

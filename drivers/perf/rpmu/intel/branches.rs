@@ -10,7 +10,7 @@ use hw::{
         Intel,
     },
 };
-use perf::{msr::Registers, Active, Local, Sample};
+use perf::{msr::Registers, xsave::LbrArea, Active, Local, Sample};
 
 /// What `event` has the LBR record, if anything, and its access to the registers.
 #[inline]
@@ -184,19 +184,11 @@ pub(super) fn add_to<'a>(
 }
 
 /// Where an NMI builds branch stacks.
+#[derive(Default)]
 pub(super) struct Buffers {
-    /// A copy of the LBR, made only if several events overflow in one interrupt.
-    snapshot: [u64; lbr::SAVED_WORDS],
+    /// A copy of the LBR, made with `xsaves` or if several events overflow in one interrupt.
+    snapshot: LbrArea,
     stack: Stack,
-}
-
-impl Default for Buffers {
-    fn default() -> Self {
-        Self {
-            snapshot: [0; lbr::SAVED_WORDS],
-            stack: Stack::default(),
-        }
-    }
 }
 
 /// How the events that overflow in one interrupt get at the LBR, which is read only once.
@@ -214,11 +206,11 @@ impl Buffers {
     pub(super) fn sample(
         &mut self,
         cx: Local<'_, CorePmu>,
-        intel: &Intel,
+        pmu: &CorePmu,
         event: Active<'_, CorePmu>,
         reading: &mut Reading,
     ) -> Sample<'_> {
-        let with_counts = self.read(cx, intel, event, reading);
+        let with_counts = self.read(cx, pmu, event, reading);
         Sample::new().branches(&mut self.stack, with_counts)
     }
 
@@ -226,13 +218,13 @@ impl Buffers {
     fn read(
         &mut self,
         cx: Local<'_, CorePmu>,
-        intel: &Intel,
+        pmu: &CorePmu,
         event: Active<'_, CorePmu>,
         reading: &mut Reading,
     ) -> bool {
-        let view = view(cx, event).zip(intel.lbr.as_ref());
+        let view = view(cx, event).zip(pmu.intel.lbr.as_ref());
         if let Some(((filter, registers), caps)) = &view {
-            if *reading == Reading::Direct {
+            if *reading == Reading::Direct && pmu.xsave.is_none() {
                 return report(
                     cx,
                     event,
@@ -241,8 +233,11 @@ impl Buffers {
                     &mut self.stack,
                 );
             }
-            if core::mem::replace(reading, Reading::Copied) == Reading::NotYetCopied {
-                lbr::save(registers, caps, &mut self.snapshot);
+            if core::mem::replace(reading, Reading::Copied) != Reading::Copied {
+                match pmu.xsave {
+                    Some(xsave) => xsave.save(registers, &mut self.snapshot),
+                    None => lbr::save(registers, caps, &mut self.snapshot.entries),
+                }
             }
         }
         let filter = view.map(|((filter, _), _)| filter);
@@ -250,7 +245,7 @@ impl Buffers {
             cx,
             event,
             filter,
-            lbr::saved(&self.snapshot),
+            lbr::saved(&self.snapshot.entries),
             &mut self.stack,
         )
     }

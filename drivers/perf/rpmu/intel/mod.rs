@@ -13,6 +13,7 @@ use perf::{
     msr::Claim,
     sysfs::Files,
     takeover::{Builtin, Takeover},
+    xsave::LbrXsave,
     Description, Registration, TaskMemory, TypeNumber,
 };
 use pmu::{CorePmu, Resources};
@@ -45,10 +46,20 @@ fn examine(cpu: &Cpu<'_>) -> Result<Intel> {
     let mut intel = probe(cpu)?;
     let name = crate::NAME;
     let (capabilities, core, lbr) = (Claim::new(name)?, Claim::new(name)?, Claim::new(name)?);
-    cpu.run(|irqs| intel.examine(&capabilities.on(irqs), &core.on(irqs), &lbr.on(irqs)));
+    let mut faulty = None;
+    cpu.run(|irqs| {
+        intel.examine(&capabilities.on(irqs), &core.on(irqs), &lbr.on(irqs));
+        faulty = intel.faulty_register(&core.on(irqs));
+    });
+    if let Some(address) = faulty {
+        return Err(crate::faulty_register(address));
+    }
     if !intel.has_counters() {
         pr_err!("the firmware or a hypervisor keeps every counter: look for a monitoring feature in its settings\n");
         return Err(ENODEV);
+    }
+    if intel.lbr.is_none() {
+        pr_warn!("the LBR's registers fault, so there are no branch stacks: if this is a virtual machine, run rpmu on the host\n");
     }
     Ok(intel)
 }
@@ -83,6 +94,7 @@ fn files(intel: &Intel) -> Result<Files> {
 
 impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
+        // CPUID alone first, so that a CPU which we cannot drive keeps its PMU undisturbed.
         let name =
             with_core_types(|cpus| cpus.iter().try_fold("", |_, cpu| Ok(probe(cpu)?.name())))?;
         let takeover = Takeover::new(&BUILTIN)?;
@@ -113,6 +125,7 @@ impl Driver {
             };
             let pmu = CorePmu {
                 intel,
+                xsave: intel.lbr.and_then(|lbr| LbrXsave::probe(lbr.depth)),
                 resources: resources.clone(),
             };
             pmus.push(Registration::with_nmi(description, pmu)?, GFP_KERNEL)?;

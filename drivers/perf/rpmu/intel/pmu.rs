@@ -8,7 +8,7 @@ use super::{
 };
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::intel::{
-    counters::{Core, Counters},
+    counters::{Core, Counters, Status},
     lbr::{Lbr, Order},
     Choice, Config, Intel,
 };
@@ -19,7 +19,9 @@ use perf::{
     cpu::ThisCpu,
     guests::Guests,
     msr::{Claim, Registers},
-    pebs, Accepted, Active, IrqsOff, Leader, Lease, Local, NmiSource, OnDemand, Pmu, Request,
+    pebs,
+    xsave::LbrXsave,
+    Accepted, Active, Fault, IrqsOff, Leader, Lease, Local, NmiSource, OnDemand, Pmu, Request,
     Sample, Sampler, Sched, Workspace,
 };
 
@@ -69,6 +71,7 @@ impl Resources {
 
 pub(super) struct CorePmu {
     pub(super) intel: Intel,
+    pub(super) xsave: Option<LbrXsave>,
     pub(super) resources: Resources,
 }
 
@@ -249,7 +252,7 @@ impl Pmu for CorePmu {
 
     fn pause(&self, cx: Sched<'_, Self>) {
         self.enable_only(&cx, Slots(0));
-        if cx.plan.installer.has_events() {
+        if cx.local.shared().precise().0 != 0 {
             precise::drain(&cx.sampler(), self);
         }
     }
@@ -289,9 +292,11 @@ impl Pmu for CorePmu {
 }
 
 impl CorePmu {
+    /// Returns those of `overflowed` that were the end of a running event's piece.
     // Not in line, so that draining does not have this frame beneath it.
     #[inline(never)]
-    fn serve(&self, cx: &Sampler<'_, Self>, overflowed: Slots) {
+    fn serve(&self, cx: &Sampler<'_, Self>, overflowed: Slots) -> Slots {
+        let mut served = Slots(0);
         let local = cx.local;
         let is_single = overflowed.0.is_power_of_two();
         let mut reading = if is_single {
@@ -300,20 +305,24 @@ impl CorePmu {
             Reading::NotYetCopied
         };
         for slot in overflowed {
-            let Some(event) = local.event(slot) else {
-                cx.spurious();
+            let Some(event) = local.event(slot).filter(|event| event.is_running()) else {
                 continue;
             };
             // A precise event is served by its record, which may be yet to come.
             if event.sampling.is_some() {
+                served.0 |= Slots::only(slot).0;
                 continue;
             }
-            let mut overflow =
-                cx.overflow(event, event.count(local, &self.intel, slot, event.piece()));
+            let events = event.count(local, &self.intel, slot, event.piece());
+            if events < event.piece() {
+                continue;
+            }
+            served.0 |= Slots::only(slot).0;
+            let mut overflow = cx.overflow(event, events);
             match (overflow.due(), &event.stacks) {
                 (Some(due), Some(stacks)) => stacks.with(local.irqs_off(), |buffers| {
-                    let sample = buffers
-                        .map(|buffers| buffers.sample(local, &self.intel, event, &mut reading));
+                    let sample =
+                        buffers.map(|buffers| buffers.sample(local, self, event, &mut reading));
                     due.emit(sample.unwrap_or_default());
                 }),
                 (Some(due), None) => due.emit(Sample::new()),
@@ -323,6 +332,21 @@ impl CorePmu {
                 self.load(local, event, piece);
             }
         }
+        served
+    }
+
+    /// A status bit with nothing to serve is normally left from before an event was stopped, and
+    /// has now gone. Returns how many causes of an NMI there were, not counting any that stay.
+    #[cold]
+    #[inline(never)]
+    fn explain(cx: &Sampler<'_, Self>, registers: &Registers<'_, Core>, status: Status) -> u32 {
+        let stuck = cx.local.shared().status(registers);
+        if stuck.causes() == 0 {
+            cx.late();
+        } else {
+            cx.local.report(Fault::StuckStatus);
+        }
+        status.without(stuck).causes()
     }
 }
 
@@ -337,14 +361,18 @@ impl NmiSource for CorePmu {
         };
         // With the counters paused nothing else can overflow, so one pass is enough.
         let status = counters.pause(&registers);
-        if status.has_records() {
-            precise::drain(&cx, self);
-        }
-        if status.overflowed().0 != 0 {
-            self.serve(&cx, status.overflowed());
-        }
+        let drained = status.has_records() && precise::drain(&cx, self);
+        let served = match status.overflowed() {
+            Slots(0) => Slots(0),
+            overflowed => self.serve(&cx, overflowed),
+        };
         // Last, so that the LBR stays frozen and records nothing of this handler.
         counters.acknowledge(&registers, status);
+        let causes = if (drained, served) == (status.has_records(), status.overflowed()) {
+            status.causes()
+        } else {
+            Self::explain(&cx, &registers, status).max((drained || served.0 != 0).into())
+        };
         if self.intel.unmasks_late() {
             counters.resume(&registers);
             apic::unmask_counter_nmi(local.irqs_off());
@@ -352,6 +380,6 @@ impl NmiSource for CorePmu {
             apic::unmask_counter_nmi(local.irqs_off());
             counters.resume(&registers);
         }
-        status.causes()
+        causes
     }
 }

@@ -18,7 +18,7 @@ use hw::{
 };
 use perf::{
     pebs::{Buffer, Buffers},
-    Active, Clock, Due, Lease, Local, Sample, Sampler,
+    Active, Clock, Due, Fault, Lease, Local, Sample, Sampler,
 };
 
 type Event<'a> = Active<'a, CorePmu>;
@@ -30,9 +30,46 @@ pub(super) struct Sampling {
     buffers: Lease<Buffers>,
     /// What its counter takes off itself for each record.
     reload: AtomicU64,
-    /// Added to the counter, this gives the events that are not yet accounted for, less those of
-    /// the records that are pending.
-    offset: AtomicU64,
+    offset: Offset,
+}
+
+/// Added to the counter, this gives the events that are not yet accounted for.
+///
+/// It leaves out the reloads of the records in the buffer until they are credited. The lowest bit
+/// says that they are, so that an NMI never sees one change without the other.
+#[derive(Default)]
+struct Offset(AtomicU64);
+
+impl Offset {
+    const CREDITED: u64 = 1;
+
+    /// Also returns whether the records are credited.
+    #[inline]
+    fn get(&self) -> (u64, bool) {
+        let word = self.0.load(Relaxed);
+        (word >> 1, word & Self::CREDITED != 0)
+    }
+
+    #[inline]
+    fn set(&self, events: u64) {
+        let credited = self.0.load(Relaxed) & Self::CREDITED;
+        self.0.store((events << 1) | credited, Relaxed);
+    }
+
+    #[inline]
+    fn credit(&self, reloads: u64) {
+        self.0.fetch_add((reloads << 1) | Self::CREDITED, Relaxed);
+    }
+
+    #[inline]
+    fn account_for(&self, events: u64) {
+        self.0.fetch_sub(events << 1, Relaxed);
+    }
+
+    #[inline]
+    fn buffer_emptied(&self) {
+        self.0.fetch_and(!Self::CREDITED, Relaxed);
+    }
 }
 
 impl Sampling {
@@ -42,7 +79,7 @@ impl Sampling {
             format,
             buffers,
             reload: AtomicU64::new(0),
-            offset: AtomicU64::new(0),
+            offset: Offset::default(),
         }
     }
 
@@ -55,7 +92,7 @@ impl Sampling {
     /// The counter has just been given `piece`.
     #[inline]
     pub(super) fn loaded(&self, piece: u64) {
-        self.offset.store(piece, Relaxed);
+        self.offset.set(piece);
     }
 
     /// Readies the halted counter.
@@ -83,17 +120,25 @@ impl Sampling {
         const TRIES: usize = 4;
 
         let (buffer, reload) = (self.buffer(cx, event), self.reload.load(Relaxed));
-        let pending = || if reload == 0 { &[] } else { buffer.pending() };
+        let state = || match self.offset.get() {
+            (offset, false) if reload != 0 => (offset, buffer.pending()),
+            (offset, _) => (offset, &[][..]),
+        };
         let (count, offset, words) = (0..TRIES).find_map(|_| {
-            let (offset, words) = (self.offset.load(Relaxed), pending());
+            let (offset, words) = state();
             let count = event.count(cx, intel, event.slot(), 0);
-            let held_still = pending().len() == words.len() && self.offset.load(Relaxed) == offset;
-            held_still.then_some((count, offset, words))
+            let after = state();
+            (after.0 == offset && after.1.len() == words.len()).then_some((count, offset, words))
         })?;
-        let reloaded = record::records(self.format, words)
-            .filter(|record| record.counters.contains(event.slot()))
-            .fold(0, |all: u64, _| all.wrapping_add(reload));
+        let reloaded = self.records_in(words, event).wrapping_mul(reload);
         intel.forward_distance(count.wrapping_add(offset).wrapping_add(reloaded))
+    }
+
+    #[inline(never)]
+    fn records_in(&self, words: &Words, event: Event<'_>) -> u64 {
+        record::records(self.format, words)
+            .filter(|record| record.counters.contains(event.slot()))
+            .fold(0, |all: u64, _| all.wrapping_add(1))
     }
 
     #[inline(always)]
@@ -103,12 +148,13 @@ impl Sampling {
         cx: Local<'_, CorePmu>,
         intel: &Intel,
         event: Event<'_>,
-        words: &Words,
+        (words, mut count): (&Words, u64),
         stack: &mut Stack,
     ) {
         let clock = Clock::now(cx.irqs_off());
         let mut records = record::records(self.format, words);
         while let Some(record) = records.next_of(event.slot()) {
+            count = count.wrapping_sub(1);
             let Some(report) = self.config.report(intel, &record) else {
                 continue;
             };
@@ -118,7 +164,7 @@ impl Sampling {
                 .time(Some(clock.at(record.tsc)))
                 .memory(report.memory);
             let sample = branches::add_to(sample, cx, event, record.branches(), stack);
-            match due.emit_one(sample, records.clone().next_of(event.slot()).is_none()) {
+            match due.emit_one(sample, count == 0) {
                 Some(next) => due = next,
                 None => return,
             }
@@ -126,23 +172,23 @@ impl Sampling {
         due.discard();
     }
 
-    /// Emits the event's records, whose reloads are already in `offset`.
+    /// Emits the event's `count` records.
     #[inline(always)]
     fn serve(
         &self,
         cx: &Sampler<'_, CorePmu>,
         pmu: &CorePmu,
         event: Event<'_>,
-        words: &Words,
+        (words, count): (&Words, u64),
         stack: &mut Stack,
     ) {
         let (local, intel) = (cx.local, &pmu.intel);
-        let elapsed = event.count(local, intel, event.slot(), self.offset.load(Relaxed));
+        let elapsed = event.count(local, intel, event.slot(), self.offset.get().0);
         let mut overflow = cx.overflow(event, elapsed);
-        self.offset.fetch_sub(elapsed, Relaxed);
+        self.offset.account_for(elapsed);
 
         if let Some(due) = overflow.due() {
-            self.emit(due, local, intel, event, words, stack);
+            self.emit(due, local, intel, event, (words, count), stack);
         }
         if let Some(piece) = overflow.finish().filter(|_| self.reload.load(Relaxed) == 0) {
             perf::Pmu::load(pmu, local, event, piece);
@@ -159,38 +205,52 @@ fn precise_events(
     events.filter_map(|event| Some((event, event.event().data().sampling.as_ref()?)))
 }
 
-/// Emits every record in this CPU's buffer. The counters must be paused.
-pub(super) fn drain(cx: &Sampler<'_, CorePmu>, pmu: &CorePmu) {
+/// The events that count no more until we reload them, which a lost record must not prevent.
+#[cold]
+fn waiting_for_reload(cx: Local<'_, CorePmu>) -> Slots {
+    precise_events(cx, cx.shared().precise())
+        .filter(|(_, sampling)| sampling.reload.load(Relaxed) == 0)
+        .map(|(event, _)| event.slot())
+        .collect()
+}
+
+/// Emits every record in this CPU's buffer, and returns whether there was any. The counters must
+/// be paused.
+pub(super) fn drain(cx: &Sampler<'_, CorePmu>, pmu: &CorePmu) -> bool {
     let local = cx.local;
-    let Some((event, any)) = precise_events(local, local.occupied()).next() else {
-        return;
+    let precise = local.shared().precise();
+    let Some((event, any)) = precise_events(local, precise).next() else {
+        return false;
     };
-    any.buffer(local, event).drain(|words, stack| {
-        // First the counts, for one event's sample may show another's.
-        let mut recorded = Slots(0);
-        for record in record::records(any.format, words) {
-            for (event, sampling) in precise_events(local, record.counters) {
-                recorded.0 |= Slots::only(event.slot()).0;
-                sampling
-                    .offset
-                    .fetch_add(sampling.reload.load(Relaxed), Relaxed);
-            }
-        }
-        if recorded.0 == 0 {
-            cx.spurious();
+    let mut recorded = Slots(0);
+    let had_records = any.buffer(local, event).drain(|words, stack| {
+        let survey = record::records(any.format, words).survey(precise);
+        recorded = survey.counters;
+        if !survey.is_sound {
+            local.report(Fault::MalformedRecord);
+            recorded.0 |= waiting_for_reload(local).0;
         }
         for (event, sampling) in precise_events(local, recorded) {
+            let count = if survey.counters == Slots::only(event.slot()) {
+                survey.records
+            } else {
+                sampling.records_in(words, event)
+            };
+            // An event that is being stopped gives no sample, but is yet to be counted.
+            let reload = sampling.reload.load(Relaxed);
+            sampling.offset.credit(count.wrapping_mul(reload));
             if event.is_running() {
-                sampling.serve(cx, pmu, event, words, stack);
+                sampling.serve(cx, pmu, event, (words, count), stack);
             }
         }
     });
+    precise_events(local, recorded).for_each(|(_, sampling)| sampling.offset.buffer_emptied());
+    had_records
 }
 
 /// Keeps the buffer installed while the CPU has precise events.
 #[derive(Default)]
 pub(super) struct Installer {
-    slots: Slots,
     installed: Option<Demand>,
     /// Under architectural PEBS, for each counter that has an event.
     found: [Found; SLOTS],
@@ -203,11 +263,6 @@ fn is_architectural(intel: &Intel) -> bool {
 }
 
 impl Installer {
-    #[inline]
-    pub(super) fn has_events(&self) -> bool {
-        self.slots.0 != 0
-    }
-
     pub(super) fn added(&mut self, cx: Local<'_, CorePmu>, intel: &Intel, event: Event<'_>) {
         if let Some(found) = self
             .found
@@ -217,7 +272,7 @@ impl Installer {
             *found = Found::take(&event.counters.on(cx.irqs_off()), event.slot());
         }
         if event.sampling.is_some() {
-            self.slots.0 |= Slots::only(event.slot()).0;
+            cx.shared().set_precise(event.slot(), true);
         }
     }
 
@@ -234,7 +289,7 @@ impl Installer {
             );
         }
         if let Some(sampling) = &event.sampling {
-            self.slots.0 &= !Slots::only(event.slot()).0;
+            cx.shared().set_precise(event.slot(), false);
             // At once: the counter's next event must not find it armed, and this may be the last
             // lease on the buffer.
             self.uninstall(sampling.buffer(cx, event));
@@ -248,7 +303,7 @@ impl Installer {
 
     pub(super) fn resume(&mut self, cx: Local<'_, CorePmu>, intel: &Intel) {
         let (mut demand, mut any) = (Demand::default(), None);
-        for (event, sampling) in precise_events(cx, self.slots) {
+        for (event, sampling) in precise_events(cx, cx.shared().precise()) {
             demand.add(intel, event.slot(), &sampling.config, event.period());
             any = Some((event, sampling));
         }
@@ -259,7 +314,7 @@ impl Installer {
     }
 
     pub(super) fn suspend(&mut self, cx: Local<'_, CorePmu>) {
-        if let Some((event, sampling)) = precise_events(cx, self.slots).next() {
+        if let Some((event, sampling)) = precise_events(cx, cx.shared().precise()).next() {
             self.uninstall(sampling.buffer(cx, event));
         }
     }

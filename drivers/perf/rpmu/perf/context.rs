@@ -3,7 +3,8 @@
 //! Tokens, which prove where a hook is running.
 
 use crate::{
-    bindings, percpu, registration::Core, schedule::CpuState, stats::Outcome, Active, Overflow, Pmu,
+    bindings, percpu, registration::Core, schedule::CpuState, stats::Outcome, Active, Fault,
+    Overflow, Pmu,
 };
 use core::marker::PhantomData;
 use hw::{
@@ -117,6 +118,14 @@ impl<'a, P: Pmu> Local<'a, P> {
     pub fn events(self) -> impl Iterator<Item = Active<'a, P>> {
         self.occupied().filter_map(move |slot| self.event(slot))
     }
+
+    /// Counts `fault` as spurious, and has it logged at a limited rate.
+    #[cold]
+    pub fn report(self, fault: Fault) {
+        self.state.stats.count(Outcome::Spurious);
+        // SAFETY: A core stays on the heap.
+        unsafe { self.core.faults.report(fault) };
+    }
 }
 
 /// This CPU's part of the PMU, from the scheduling hooks. Those never nest or run in an NMI.
@@ -192,10 +201,10 @@ impl<'a, P: Pmu> Sampler<'a, P> {
         }
     }
 
-    /// Reports an overflow that no event here could have caused, or a record that makes no sense.
+    /// Reports an overflow whose event has been stopped or removed since.
     #[cold]
-    pub fn spurious(&self) {
-        self.local.state.stats.count(Outcome::Spurious);
+    pub fn late(&self) {
+        self.local.state.stats.count(Outcome::Late);
     }
 
     /// Reports that `event`'s counter has interrupted, `events` after it was programmed.

@@ -38,13 +38,15 @@ impl Cpu<'_> {
             unsafe { (*work.cast::<F>())(IrqsOff::new()) }
         }
 
+        // Linux 7.2 takes an integer for whether to wait.
+        #[allow(clippy::useless_conversion)]
         // SAFETY: The call waits, so `work` outlives it. It fails only for an offline CPU.
         unsafe {
             bindings::smp_call_function_single(
                 self.0 as c_int,
                 Some(call::<F>),
                 (&raw mut work).cast(),
-                true,
+                true.into(),
             )
         };
     }

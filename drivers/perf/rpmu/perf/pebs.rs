@@ -2,19 +2,18 @@
 
 //! The memory in which Intel's processors store PEBS records.
 //!
-//! The registers here make the processor write to memory, so no driver may name them. This is the
-//! one part of the wrapper that serves one vendor.
+//! The registers here make the processor write to memory, so no driver may name them.
 
 use crate::{
-    bindings,
+    bindings, errno,
     guests::{Guests, NoGuests},
     may_log,
     msr::{rdmsr, wrmsr, Registers},
     percpu::PerCpu,
+    workspace::Guarded,
     IrqsOff,
 };
 use core::{
-    cell::UnsafeCell,
     mem,
     ptr::{self, NonNull},
     sync::atomic::{
@@ -23,7 +22,7 @@ use core::{
     },
 };
 use hw::{
-    abi::branch::Stack,
+    abi::{branch::Stack, Refusal},
     intel::{
         counters::Core,
         pebs::{Demand, Format},
@@ -63,9 +62,8 @@ struct State {
     /// Whether the registers point here. If so, `found` has their earlier values.
     installed: AtomicBool,
     found: [AtomicU64; 2],
-    /// Whoever sets this has `stack`.
-    draining: AtomicBool,
-    stack: UnsafeCell<Stack>,
+    /// Whoever has this is draining the buffer.
+    stack: Guarded<Stack>,
 }
 
 /// Zeroed, physically contiguous and naturally aligned memory near one CPU.
@@ -104,7 +102,7 @@ type Memory = (Near<State>, Near<[AtomicU64; BYTES as usize / 8]>);
 /// `None` if the allocation failed.
 struct Allocation(Option<Memory>);
 
-// SAFETY: It owns its memory. All of that is atomic, or guarded by `draining`.
+// SAFETY: It owns its memory. All of that is atomic, or guarded.
 unsafe impl Send for Allocation {}
 // SAFETY: As above.
 unsafe impl Sync for Allocation {}
@@ -139,7 +137,7 @@ fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
     if may_log() {
         pr_warn!("no precise events while {remedy}, or use the kernel's own driver\n");
     }
-    Err(EOPNOTSUPP)
+    Err(errno(Refusal::Unsupported))
 }
 
 impl Buffers {
@@ -289,30 +287,26 @@ impl<'a> Buffer<'a> {
             .filter(|words| !words.is_empty())
     }
 
-    /// The records that nobody has begun to drain.
+    /// The records that it holds, even if they are being drained.
     #[inline]
     pub fn pending(&self) -> &'a Words {
-        if self.state.draining.load(Acquire) {
-            return &[];
-        }
         self.filled().unwrap_or_default()
     }
 
     /// Passes `serve` any records, with room for a branch stack, and then empties the buffer.
     ///
-    /// Does nothing if it has interrupted another call.
+    /// Returns whether there were any. If it has interrupted another call, that one has them.
     #[inline]
-    pub fn drain(&self, serve: impl FnOnce(&Words, &mut Stack)) {
-        if self.state.draining.swap(true, Acquire) {
-            return;
-        }
-        if let Some(words) = self.filled() {
-            // SAFETY: We have set `draining`.
-            serve(words, unsafe { &mut *self.state.stack.get() });
+    pub fn drain(&self, serve: impl FnOnce(&Words, &mut Stack)) -> bool {
+        self.state.stack.with(|stack| {
+            let Some((stack, words)) = stack.and_then(|stack| Some((stack, self.filled()?))) else {
+                return false;
+            };
+            serve(words, stack);
             if self.state.installed.load(Acquire) {
                 self.rewind();
             }
-        }
-        self.state.draining.store(false, Release);
+            true
+        })
     }
 }

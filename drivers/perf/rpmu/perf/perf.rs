@@ -61,9 +61,11 @@ mod context;
 pub mod cpu;
 mod driver;
 mod event;
+mod fault;
 mod global;
 pub mod guests;
 mod hotplug;
+mod interrupt;
 mod lease;
 mod members;
 pub mod msr;
@@ -81,12 +83,15 @@ pub mod sysfs;
 pub mod takeover;
 mod task_memory;
 mod unexported;
+mod versions;
 mod workspace;
+pub mod xsave;
 
 pub use clock::Clock;
 pub use context::{with_irqs_off, IrqsOff, Local, Sampler, Sched};
 pub use driver::{NmiSource, Pmu, Polled};
 pub use event::{Active, Event};
+pub use fault::Fault;
 pub use hw::{
     abi,
     period::Limits,
@@ -98,6 +103,7 @@ pub use registration::{Description, Registration, TypeNumber};
 pub use request::{errno, Accepted, Leader, Request};
 pub use sample::Sample;
 pub use task_memory::TaskMemory;
+pub use versions::is_on;
 pub use workspace::Workspace;
 
 const __LOG_PREFIX: &[u8] = b"rpmu\0";

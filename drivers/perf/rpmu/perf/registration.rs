@@ -4,16 +4,16 @@
 
 use crate::{
     bindings, callbacks,
-    clock::Stopwatch,
+    fault::FaultLog,
     hotplug::{Hooks, Watcher},
     members::Members,
     nmi::{Attachment, Source},
     percpu::PerCpu,
     poll::Timers,
     schedule::{CpuState, Scheduler},
-    stats::{Outcome, Row, Totals},
+    stats::{Row, Totals},
     sysfs::{Files, Groups},
-    unexported, IrqsOff, Local, NmiSource, Pmu, Polled, Sampler, TaskMemory,
+    unexported, IrqsOff, Local, NmiSource, Pmu, Polled, TaskMemory,
 };
 use core::cell::UnsafeCell;
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
@@ -66,13 +66,14 @@ pub(crate) struct Core<P: Pmu> {
     pub(crate) driver: P,
     pub(crate) cpus: PerCpu<CpuState<P>>,
     pub(crate) members: Members,
+    pub(crate) faults: FaultLog,
     pub(crate) timers: Option<Timers>,
     pub(crate) task_memory: Option<Arc<TaskMemory>>,
     _groups: Groups,
 }
 
-// SAFETY: The perf core synchronises its use of `pmu`, `members` changes atomically, and the other
-// fields are `Send` and `Sync`.
+// SAFETY: The perf core synchronises its use of `pmu`, `members` and `faults` change atomically, and
+// the other fields are `Send` and `Sync`.
 unsafe impl<P: Pmu> Send for Core<P> {}
 // SAFETY: As above.
 unsafe impl<P: Pmu> Sync for Core<P> {}
@@ -80,6 +81,7 @@ unsafe impl<P: Pmu> Sync for Core<P> {}
 impl<P: Pmu> Core<P> {
     fn new(description: Description, driver: P, timers: Option<Timers>) -> Result<Arc<Self>> {
         let Description {
+            name,
             module,
             files,
             hybrid,
@@ -103,6 +105,7 @@ impl<P: Pmu> Core<P> {
                 driver,
                 cpus,
                 members: Members::new()?,
+                faults: FaultLog::new(name),
                 timers,
                 task_memory,
                 _groups: groups,
@@ -161,36 +164,12 @@ struct Interrupts<P: NmiSource> {
 
 impl<P: NmiSource> Source for Interrupts<P> {
     unsafe fn interrupt(&self, irqs: IrqsOff<'_>, regs: *mut bindings::pt_regs) -> u32 {
-        let local = Local::new(&self.core, irqs);
-        if local.occupied().0 == 0 {
-            return 0;
-        }
-        // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid. The
-        // calls were linked when the core was made.
-        unsafe {
-            let stopwatch = Stopwatch::start();
-            let scratch = &mut *self.scratch.this_cpu(irqs).0.get();
-            let served = self
-                .core
-                .driver
-                .interrupt(Sampler::new(local, regs, true), scratch);
-            if served != 0 {
-                local.state.served((*regs).ip);
-                bindings::rpmu_inc_perf_irq_stat();
-                // The core lowers the sample rate if we take too much of the CPU.
-                bindings::rpmu_perf_sample_event_took(stopwatch.nanoseconds());
-            }
-            served
-        }
+        // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid.
+        unsafe { Local::new(&self.core, irqs).serve_nmi(regs, self.scratch.this_cpu(irqs).0.get()) }
     }
 
     fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
-        let state = self.core.cpus.this_cpu(irqs);
-        let is_late = state.expects_late_nmi();
-        if is_late {
-            state.stats.count(Outcome::Late);
-        }
-        is_late
+        Local::new(&self.core, irqs).claim_late_nmi()
     }
 }
 

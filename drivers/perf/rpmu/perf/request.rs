@@ -6,7 +6,7 @@ use crate::{
     bindings,
     event::{Origin, Private},
     registration::Core,
-    Event, Pmu,
+    versions, Event, Pmu,
 };
 use core::{cell::Cell, sync::atomic::AtomicU32};
 use hw::{
@@ -21,10 +21,10 @@ use kernel::prelude::*;
 pub fn errno(refusal: Refusal) -> Error {
     match refusal {
         Refusal::Invalid => EINVAL,
-        Refusal::Unsupported => EOPNOTSUPP,
+        Refusal::Unsupported => versions::error(bindings::EOPNOTSUPP),
+        Refusal::NoData => versions::error(bindings::ENODATA),
         Refusal::NoSuchEvent => ENOENT,
         Refusal::NoRegister => ENXIO,
-        Refusal::NoData => ENODATA,
     }
 }
 
@@ -127,6 +127,7 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Op
         config: attr.config,
         config1,
         config2,
+        config3: attr.config3,
         rate: match rate {
             _ if attr.freq() != 0 => Rate::Frequency(rate),
             0 => Rate::Never,

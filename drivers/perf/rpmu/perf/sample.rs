@@ -2,7 +2,7 @@
 
 //! What the hardware knows about a sample, and the form in which the core takes it.
 
-use crate::bindings;
+use crate::{bindings, versions::CORE_HIDES_SKID};
 use core::{ptr, sync::atomic::Ordering::Relaxed};
 use hw::{
     abi::{
@@ -141,6 +141,9 @@ impl<'a> Sample<'a> {
                 (*data).time = time;
                 (*data).sample_flags |= sample::TIME;
             }
+            if !CORE_HIDES_SKID && self.registers.is_none() {
+                hide_skid(data, event, interrupted, self.ip.is_some());
+            }
             if interrupted.is_null() {
                 regs.write_bytes(0, 1);
             } else if self.ip.is_some() {
@@ -157,6 +160,38 @@ impl<'a> Sample<'a> {
                 point_at(&mut *regs, ip, exact, self.registers);
             }
             (data, regs)
+        }
+    }
+}
+
+/// Leaves out what describes the kernel, if that was interrupted and the event excludes it.
+///
+/// # Safety
+///
+/// `data` has been through `perf_sample_data_init`, `event` is valid, and `interrupted` is null or
+/// valid.
+#[inline(always)]
+unsafe fn hide_skid(
+    data: *mut bindings::perf_sample_data,
+    event: *mut bindings::perf_event,
+    interrupted: *mut bindings::pt_regs,
+    has_own_ip: bool,
+) {
+    // SAFETY: The caller's promise. Each field is written with its flag.
+    unsafe {
+        let is_in_kernel = |regs: &bindings::pt_regs| is_kernel_address(regs.ip as u64);
+        if (*event).attr.exclude_kernel() == 0 || !interrupted.as_ref().is_some_and(is_in_kernel) {
+            return;
+        }
+        if !has_own_ip {
+            (*data).ip = 0;
+            (*data).sample_flags |= sample::IP;
+        }
+        if (*event).attr.sample_type & sample::REGS_INTR != 0 {
+            // No registers, which takes one word to say.
+            (&raw mut (*data).regs_intr).write_bytes(0, 1);
+            (*data).dyn_size = (*data).dyn_size.wrapping_add(8);
+            (*data).sample_flags |= sample::REGS_INTR;
         }
     }
 }

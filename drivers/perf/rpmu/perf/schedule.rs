@@ -2,12 +2,12 @@
 
 //! Which event is on which counter of a CPU, and starting and stopping them there.
 
-use crate::{bindings, stats::Stats, Active, Event, Local, Pmu, Sched};
+use crate::{bindings, interrupt::LateNmis, stats::Stats, Active, Event, Local, Pmu, Sched};
 use core::{
     cell::UnsafeCell,
     ptr,
     sync::atomic::{
-        AtomicPtr, AtomicU32, AtomicU64, AtomicUsize,
+        AtomicPtr, AtomicU32,
         Ordering::{Acquire, Relaxed, SeqCst},
     },
 };
@@ -17,10 +17,6 @@ use hw::{
     run,
 };
 use kernel::prelude::*;
-
-/// How long after a counter halts its last NMI may still come, in nanoseconds. Hardware takes
-/// microseconds; the rest is for a hypervisor that deschedules us.
-const LATE_NMI_WINDOW: u64 = 1_000_000_000;
 
 /// What only the scheduling hooks touch.
 struct Scheduling<P: Pmu> {
@@ -34,8 +30,7 @@ struct Scheduling<P: Pmu> {
 pub(crate) struct CpuState<P: Pmu> {
     occupied: AtomicU32,
     events: [AtomicPtr<bindings::perf_event>; SLOTS],
-    late_nmi_deadline: AtomicU64,
-    last_interrupted: AtomicUsize,
+    pub(crate) late_nmis: LateNmis,
     pub(crate) stats: Stats,
     pub(crate) shared: P::Shared,
     scheduling: UnsafeCell<Scheduling<P>>,
@@ -44,13 +39,6 @@ pub(crate) struct CpuState<P: Pmu> {
 // SAFETY: `scheduling` is reached only through a `Scheduler`, which is exclusive.
 unsafe impl<P: Pmu> Sync for CpuState<P> {}
 
-/// Unlike jiffies, this clock goes on during a run of NMIs.
-#[inline]
-fn now() -> u64 {
-    // SAFETY: It is safe in any context.
-    unsafe { bindings::sched_clock() }
-}
-
 // `Slot::index` is always in range.
 #[allow(clippy::indexing_slicing)]
 impl<P: Pmu> CpuState<P> {
@@ -58,8 +46,7 @@ impl<P: Pmu> CpuState<P> {
         Self {
             occupied: AtomicU32::new(0),
             events: Default::default(),
-            late_nmi_deadline: AtomicU64::new(0),
-            last_interrupted: AtomicUsize::new(0),
+            late_nmis: LateNmis::default(),
             stats: Stats::default(),
             shared: Default::default(),
             scheduling: UnsafeCell::new(Scheduling {
@@ -92,27 +79,6 @@ impl<P: Pmu> CpuState<P> {
             .fetch_and(!Slots::only(event.slot()).0, SeqCst);
         self.events[event.slot().index()].store(ptr::null_mut(), SeqCst);
         event.event().private().placed.store(0, Relaxed);
-    }
-
-    fn allow_late_nmi(&self) {
-        self.late_nmi_deadline
-            .store(now().wrapping_add(LATE_NMI_WINDOW), SeqCst);
-    }
-
-    /// Notes that an NMI which interrupted `address` served an overflow.
-    ///
-    /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
-    /// short period it finds the next overflow, and so on: the allowance must last as long.
-    #[inline]
-    pub(crate) fn served(&self, address: usize) {
-        if self.last_interrupted.load(Relaxed) == address && self.expects_late_nmi() {
-            self.allow_late_nmi();
-        }
-        self.last_interrupted.store(address, Relaxed);
-    }
-
-    pub(crate) fn expects_late_nmi(&self) -> bool {
-        now() < self.late_nmi_deadline.load(Relaxed)
     }
 }
 
@@ -178,7 +144,7 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     }
 
     fn expect_late_nmi(&self) {
-        self.local.state.allow_late_nmi();
+        self.local.state.late_nmis.allow();
     }
 
     fn load(&self, piece: u64) {

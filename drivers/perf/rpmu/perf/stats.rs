@@ -23,7 +23,7 @@ pub(crate) enum Outcome {
     Filtered,
     /// An NMI came after its counter had been stopped.
     Late,
-    /// The hardware reported something that no running event could have caused.
+    /// The hardware misbehaved.
     Spurious,
 }
 

@@ -12,14 +12,29 @@ use core::{
 };
 use kernel::prelude::*;
 
+/// A value that an NMI may find in use. Zeros are a free one.
 #[derive(Default)]
-struct Guarded<T> {
+pub(crate) struct Guarded<T> {
     is_taken: AtomicBool,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: Only whoever has set `is_taken` reaches the value.
 unsafe impl<T: Send> Sync for Guarded<T> {}
+
+impl<T> Guarded<T> {
+    /// Passes `work` the value, or `None` if it is in use.
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, work: impl FnOnce(Option<&mut T>) -> R) -> R {
+        let is_ours = !self.is_taken.swap(true, Acquire);
+        // SAFETY: We have set `is_taken`.
+        let result = work(is_ours.then(|| unsafe { &mut *self.value.get() }));
+        if is_ours {
+            self.is_taken.store(false, Release);
+        }
+        result
+    }
+}
 
 /// A `T` for each CPU.
 pub struct Workspace<T>(PerCpu<Guarded<T>>);
@@ -33,11 +48,6 @@ impl<T: Default> Workspace<T> {
     /// Passes `work` this CPU's value, or `None` if this has interrupted another use of it.
     #[inline(always)]
     pub fn with<R>(&self, irqs: IrqsOff<'_>, work: impl FnOnce(Option<&mut T>) -> R) -> R {
-        let this = self.0.this_cpu(irqs);
-        let is_ours = !this.is_taken.swap(true, Acquire);
-        // SAFETY: We have set `is_taken`.
-        let result = work(is_ours.then(|| unsafe { &mut *this.value.get() }));
-        this.is_taken.store(!is_ours, Release);
-        result
+        self.0.this_cpu(irqs).with(work)
     }
 }

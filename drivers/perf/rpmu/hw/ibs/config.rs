@@ -2,7 +2,7 @@
 
 //! Turns an event's attributes into register values and software filters.
 
-use super::{control, Cap, Ibs, Unit};
+use super::{control, filter::Filter, Cap, Ibs, Unit};
 use crate::{
     abi::{sample, Attr, Rate, Refusal},
     bits::when,
@@ -19,8 +19,9 @@ pub struct Config {
     pub(super) control: u64,
     /// The filters of the second control register.
     pub(super) control2: u64,
-    /// The hardware compares latency in steps of 128 cycles, so we check it again. Zero is off.
-    pub(super) latency: u64,
+    /// The hardware compares latency in steps of 128 cycles, so we check it again.
+    pub(super) fetch_latency: u64,
+    pub(super) filter: Option<Filter>,
     pub(super) sample_type: u64,
     exclude_user: bool,
     pub(super) exclude_kernel: bool,
@@ -53,7 +54,8 @@ impl Config {
             control: attr.config & !control::PERIOD_BITS,
             control2: when(in_hardware && exclude.user, U::LAYOUT.exclude_user)
                 | when(in_hardware && exclude.kernel, U::LAYOUT.exclude_kernel),
-            latency: 0,
+            fetch_latency: 0,
+            filter: None,
             sample_type: attr.sample_type,
             exclude_user: exclude.user,
             exclude_kernel: exclude.kernel,

@@ -5,9 +5,9 @@
 //! Before Zen 6 the enable and valid bits share a register, so disabling a unit can erase the
 //! valid bit of a sample whose NMI is still on its way. The caller must claim such NMIs.
 
-use super::{Cap, Config, Ibs, Unit};
+use super::{Cap, Caps, Config, Ibs, Unit};
 use crate::{
-    bits::{bit, Field},
+    bits::{bit, when, Field},
     msr::{set, Access, Msr},
 };
 
@@ -44,6 +44,39 @@ pub struct Layout<U> {
     pub(super) control2: Msr<U>,
     pub(super) exclude_user: u64,
     pub(super) exclude_kernel: u64,
+}
+
+impl<U> Layout<U> {
+    /// The bits of the second control register that both units have.
+    pub(super) fn control2_bits(&self, caps: Caps) -> u64 {
+        when(caps.has(Cap::Disable), DISABLE)
+            | when(
+                caps.has(Cap::PrivilegeFilter),
+                self.exclude_user | self.exclude_kernel,
+            )
+    }
+
+    /// The control registers that have any of these bits, with them.
+    pub(super) fn controls(self, bits: u64, bits2: u64) -> impl Iterator<Item = (Msr<U>, u64)> {
+        [(self.control, bits), (self.control2, bits2)]
+            .into_iter()
+            .filter(|&(_, bits)| bits != 0)
+    }
+}
+
+/// Finds a register of an idle unit that is not as CPUID promises.
+pub fn faulty_register<U: Unit>(registers: &impl Access<U>, caps: Caps) -> Option<u32> {
+    U::registers(caps)
+        .find(|(msr, bits)| !registers.responds(msr, *bits))
+        .map(|(msr, _)| msr.address())
+}
+
+/// Whether a halted unit claims to hold a sample, whatever we write.
+#[cold]
+pub fn is_stuck<U: Unit>(registers: &impl Access<U>) -> bool {
+    // Halting may have raced with one last sample.
+    registers.write(&U::LAYOUT.control, 0);
+    registers.read(&U::LAYOUT.control) & U::LAYOUT.valid != 0
 }
 
 /// The control register of a unit that holds a sample.
@@ -93,7 +126,10 @@ impl Config {
         if !ibs.caps.has(Cap::Disable) && self.control2 != 0 {
             registers.write(&U::LAYOUT.control2, 0);
         }
-        if control & U::LAYOUT.valid != 0 {
+        if control & U::LAYOUT.enable == 0 {
+            // Before Zen 3 the fetch count is that of the last run until the unit is enabled.
+            0
+        } else if control & U::LAYOUT.valid != 0 {
             piece
         } else {
             U::progress(ibs.caps, control).min(piece)

@@ -44,6 +44,7 @@ impl Unit for Fetch {
         File::new(c"l3missonly", "config:59", Cap::Zen4),
         File::new(c"fetchlat", "config1:0-10", Cap::FetchLatency),
     ];
+    const EVENTS: &'static [File] = &[];
     const CAPS: &'static [File] = &[
         File::new(c"zen4_ibs_extensions", "1", Cap::Zen4),
         File::new(c"fetchlat", "1", Cap::FetchLatency),
@@ -72,10 +73,21 @@ impl Unit for Fetch {
     }
 
     fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal> {
-        config.latency = when(ibs.caps.has(Cap::FetchLatency), FETCHLAT.get(attr.config1));
-        Refusal::Invalid.when(!matches!(config.latency, 0 | 128..=1920))?;
-        config.control2 |= LATENCY_THRESHOLD.put(config.latency / 128);
+        let latency = when(ibs.caps.has(Cap::FetchLatency), FETCHLAT.get(attr.config1));
+        Refusal::Invalid.when(!matches!(latency, 0 | 128..=1920) || attr.config3 != 0)?;
+        config.control2 |= LATENCY_THRESHOLD.put(latency / 128);
+        config.fetch_latency = latency;
         Ok(())
+    }
+
+    fn registers(caps: Caps) -> impl Iterator<Item = (Msr<Self>, u64)> {
+        let control2 = Self::LAYOUT.control2_bits(caps)
+            | when(caps.has(Cap::FetchLatency), LATENCY_THRESHOLD.mask);
+        [LINEAR, PHYSICAL]
+            .into_iter()
+            .chain(caps.has(Cap::FetchExtended).then_some(EXTENDED))
+            .map(|msr| (msr, 0))
+            .chain(Self::LAYOUT.controls(Self::config_bits(caps), control2))
     }
 
     #[inline]
@@ -97,7 +109,7 @@ impl Unit for Fetch {
         interrupted_user: bool,
         raw: &mut Raw,
     ) -> Option<Report> {
-        if LATENCY.get(pending.0) < config.latency {
+        if LATENCY.get(pending.0) < config.fetch_latency {
             return None;
         }
         let ip = registers.read(&LINEAR);

@@ -46,6 +46,16 @@ impl Data3 {
     }
 
     #[inline]
+    pub(super) fn is_load(self) -> bool {
+        self.any(Self::LOAD)
+    }
+
+    #[inline]
+    pub(super) fn is_store(self) -> bool {
+        self.any(Self::STORE)
+    }
+
+    #[inline]
     pub(super) fn has_linear(self) -> bool {
         self.any(Self::LINEAR_VALID)
     }
@@ -109,14 +119,13 @@ fn beyond_l2(zen4: bool, code: u64, other_node: bool) -> Option<(u64, bool)> {
     })
 }
 
-/// Describes a load or a store.
-#[inline]
-pub(super) fn source(ibs: &Ibs, data2: u64, data3: Data3) -> Source {
+/// The level that served a load or a store, and whether another core had modified the line.
+#[inline(always)]
+pub(super) fn origin(ibs: &Ibs, data2: u64, data3: Data3) -> (u64, bool) {
     let zen4 = ibs.caps.has(Cap::Zen4);
-    let is_load = data3.any(Data3::LOAD);
     let data2 = when(!data3.hides_source(ibs), data2);
     let code = SOURCE_LOW.get(data2) | when(zen4, SOURCE_HIGH.get(data2) << 3);
-    let outer = beyond_l2(zen4, code, data2 & OTHER_NODE != 0).filter(|_| is_load);
+    let outer = beyond_l2(zen4, code, data2 & OTHER_NODE != 0).filter(|_| data3.is_load());
 
     let level = if data3.any(Data3::UNCACHED) && code != SOURCE_IO {
         level::UNCACHED
@@ -135,9 +144,15 @@ pub(super) fn source(ibs: &Ibs, data2: u64, data3: Data3) -> Source {
         && !matches!(level, level::L1 | level::L2)
         && data2 & NOT_MODIFIED == 0
         && !ibs.errata.no_cache_state;
+    (level, modified)
+}
 
+/// Describes a load or a store.
+#[inline]
+pub(super) fn source(ibs: &Ibs, data2: u64, data3: Data3) -> Source {
+    let (level, modified) = origin(ibs, data2, data3);
     Source(
-        if is_load { op::LOAD } else { op::STORE }
+        if data3.is_load() { op::LOAD } else { op::STORE }
             | level
             | if modified {
                 snoop::HIT_MODIFIED

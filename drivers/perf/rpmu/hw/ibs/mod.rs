@@ -10,18 +10,19 @@ mod caps;
 mod config;
 mod control;
 mod fetch;
+mod filter;
 mod memory;
 mod op;
 
 pub use caps::{Cap, Caps, Errata, Ibs, Unusable};
 pub use config::Config;
-pub use control::{lvt_offset, Control, Pending};
+pub use control::{faulty_register, is_stuck, lvt_offset, Control, Pending};
 pub use fetch::Fetch;
 pub use op::Op;
 
 use crate::{
     abi::{memory::Access as MemoryAccess, Attr, Refusal},
-    msr::{Access, Set},
+    msr::{Access, Msr, Set},
     period::Limits,
 };
 
@@ -49,6 +50,8 @@ pub trait Unit: Set + Sized {
     const PRESENT: Cap;
     /// Its format terms.
     const FORMAT: &'static [File];
+    /// Its named events.
+    const EVENTS: &'static [File];
     /// Its capability files.
     const CAPS: &'static [File];
     /// Its control registers.
@@ -60,7 +63,10 @@ pub trait Unit: Set + Sized {
     /// The bits of `config` that users may set.
     fn config_bits(caps: Caps) -> u64;
 
-    /// Adds the filters of `config1` to `config`.
+    /// The registers that `caps` promises, each with the settings that we may write to it.
+    fn registers(caps: Caps) -> impl Iterator<Item = (Msr<Self>, u64)>;
+
+    /// Adds the filters of `config1` and `config3` to `config`.
     fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal>;
 
     /// How far it had counted when its control register held `control`, with no sample pending.

@@ -4,6 +4,7 @@
 
 use super::{
     control::{Layout, PERIOD_HIGH, PERIOD_LOW},
+    filter::{Filter, Implied, Seen},
     memory::{self, Data3},
     Cap, Caps, Config, File, Ibs, Pending, Raw, Report, Unit,
 };
@@ -24,9 +25,9 @@ set! {
 }
 
 const RIP: Msr<Op> = Msr::new(0xc001_1034);
-const DATA: Msr<Op> = Msr::new(0xc001_1035);
-const DATA2: Msr<Op> = Msr::new(0xc001_1036);
-const DATA3: Msr<Op> = Msr::new(0xc001_1037);
+pub(super) const DATA: Msr<Op> = Msr::new(0xc001_1035);
+pub(super) const DATA2: Msr<Op> = Msr::new(0xc001_1036);
+pub(super) const DATA3: Msr<Op> = Msr::new(0xc001_1037);
 const LINEAR: Msr<Op> = Msr::new(0xc001_1038);
 const PHYSICAL: Msr<Op> = Msr::new(0xc001_1039);
 const BRANCH_TARGET: Msr<Op> = Msr::new(0xc001_103b);
@@ -46,7 +47,7 @@ const STREAMING_STORES_ONLY: u64 = bit(3);
 
 // `DATA`.
 const TAG_TO_RETIRE: Field = Field::new(31, 16);
-const IS_BRANCH: u64 = bit(37);
+pub(super) const IS_BRANCH: u64 = bit(37);
 const RIP_INVALID: u64 = bit(38);
 
 // `config1`.
@@ -62,9 +63,27 @@ impl Unit for Op {
     const FORMAT: &'static [File] = &[
         File::new(c"swfilt", "config2:0", Cap::Op),
         File::new(c"cnt_ctl", "config:19", Cap::CountOps),
-        File::new(c"l3missonly", "config:16", Cap::Zen4),
+        File::new(c"l3missonly", "config:16", Cap::Op),
         File::new(c"ldlat", "config1:0-11", Cap::LoadLatency),
         File::new(c"strmst", "config1:12", Cap::StreamingStore),
+        File::new(c"load_filter", "config3:0", Cap::Op),
+        File::new(c"store_filter", "config3:1", Cap::Op),
+        File::new(c"branch_filter", "config3:2", Cap::Op),
+        File::new(c"addr_valid", "config3:3", Cap::Op),
+        File::new(c"min_latency", "config3:16-31", Cap::Op),
+        File::new(c"data_src", "config3:32-47", Cap::Op),
+    ];
+    // perf looks for a bare name on every PMU, so none of these may be a generic event's.
+    const EVENTS: &'static [File] = &[
+        File::new(c"op-loads", "load_filter=1", Cap::Op),
+        File::new(c"op-stores", "store_filter=1", Cap::Op),
+        File::new(c"op-branches", "branch_filter=1", Cap::Op),
+        File::new(c"op-addresses", "addr_valid=1", Cap::Op),
+        File::new(c"op-slow-loads", "min_latency=200", Cap::Op),
+        File::new(c"op-l3-misses", "l3missonly=1,addr_valid=1", Cap::Op),
+        File::new(c"op-dram-loads", "l3missonly=1,data_src=0x60", Cap::Op),
+        File::new(c"op-remote-loads", "l3missonly=1,data_src=0x50", Cap::Op),
+        File::new(c"op-cxl-loads", "l3missonly=1,data_src=0x80", Cap::Zen4),
     ];
     const CAPS: &'static [File] = &[
         File::new(c"zen4_ibs_extensions", "1", Cap::Zen4),
@@ -97,20 +116,50 @@ impl Unit for Op {
         PERIOD_LOW.mask
             | when(caps.has(Cap::WideOpCounter), PERIOD_HIGH.mask)
             | when(caps.has(Cap::CountOps), COUNT_OPS)
-            | when(caps.has(Cap::Zen4), L3_MISS_ONLY)
+            | L3_MISS_ONLY
     }
 
     fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal> {
-        config.latency = when(ibs.caps.has(Cap::LoadLatency), LDLAT.get(attr.config1));
-        if config.latency != 0 {
-            Refusal::Invalid.when(!(128..=2048).contains(&config.latency))?;
+        let ldlat = when(ibs.caps.has(Cap::LoadLatency), LDLAT.get(attr.config1));
+        Refusal::Invalid.when(!matches!(ldlat, 0 | 128..=2048))?;
+        let latency_brings_l3 = ibs.errata.latency_needs_l3_miss;
+        config.control |= when(ldlat != 0 && latency_brings_l3, L3_MISS_ONLY);
+        let l3_misses = config.control & L3_MISS_ONLY != 0;
+        let implied = Implied {
+            min_latency: when(ldlat != 0, ldlat.wrapping_add(1)),
+            l3_misses,
+            l3_misses_in_software: l3_misses && !ibs.caps.has(Cap::Zen4),
+            stores: ibs.caps.has(Cap::StreamingStore) && attr.config1 & STRMST != 0,
+        };
+        config.control &= !when(implied.l3_misses_in_software, L3_MISS_ONLY);
+        config.control2 |= when(implied.stores, STREAMING_STORES_ONLY);
+        config.filter = Filter::new(attr.config3, &implied)?;
+
+        // The hardware keeps loads that are slower than so many steps of 128 cycles.
+        let filter = config.filter.unwrap_or_default();
+        let steps = (filter.min_latency.saturating_sub(1) / 128).min(16);
+        let hides_too_much = latency_brings_l3 && !l3_misses && filter.asks_for_hits();
+        if ibs.caps.has(Cap::LoadLatency) && steps != 0 && !hides_too_much {
             config.control |= LATENCY_FILTER
-                | LATENCY_THRESHOLD.put((config.latency / 128).wrapping_sub(1))
-                | when(ibs.errata.latency_needs_l3_miss, L3_MISS_ONLY);
+                | LATENCY_THRESHOLD.put(steps.wrapping_sub(1))
+                | when(latency_brings_l3 && ibs.caps.has(Cap::Zen4), L3_MISS_ONLY);
         }
-        let streaming = ibs.caps.has(Cap::StreamingStore) && attr.config1 & STRMST != 0;
-        config.control2 |= when(streaming, STREAMING_STORES_ONLY);
         Ok(())
+    }
+
+    fn registers(caps: Caps) -> impl Iterator<Item = (Msr<Self>, u64)> {
+        let has = |cap, bits| when(caps.has(cap), bits);
+        let control = Self::config_bits(caps) & !L3_MISS_ONLY
+            | has(Cap::Zen4, L3_MISS_ONLY)
+            | has(Cap::LoadLatency, LATENCY_FILTER | LATENCY_THRESHOLD.mask);
+        let control2 =
+            Self::LAYOUT.control2_bits(caps) | has(Cap::StreamingStore, STREAMING_STORES_ONLY);
+        [RIP, DATA, DATA2, DATA3, LINEAR, PHYSICAL]
+            .into_iter()
+            .chain(caps.has(Cap::BranchTarget).then_some(BRANCH_TARGET))
+            .chain(caps.has(Cap::OpData4).then_some(DATA4))
+            .map(|msr| (msr, 0))
+            .chain(Self::LAYOUT.controls(control, control2))
     }
 
     #[inline]
@@ -146,19 +195,17 @@ impl Unit for Op {
             }
         };
 
-        let data3 = Data3(read_if(
-            config.wants(MEMORY_FIELDS) || config.latency != 0,
-            &DATA3,
-        ));
-        if config.latency != 0
-            && data3
-                .miss_latency()
-                .is_none_or(|cycles| u64::from(cycles) <= config.latency)
-        {
-            return None;
-        }
+        let seen = match &config.filter {
+            Some(filter) => filter.admit(registers, ibs)?,
+            None => Seen::default(),
+        };
+        let data3 = Data3(
+            seen.data3
+                .unwrap_or_else(|| read_if(config.wants(MEMORY_FIELDS), &DATA3)),
+        );
 
-        let (rip, data) = (registers.read(&RIP), registers.read(&DATA));
+        let rip = registers.read(&RIP);
+        let data = seen.data.unwrap_or_else(|| registers.read(&DATA));
         let ip = (!ibs.caps.has(Cap::RipInvalid) || data & RIP_INVALID == 0).then_some(rip);
         if config.excludes(ip, interrupted_user) {
             return None;
@@ -169,10 +216,8 @@ impl Unit for Op {
         if config.exclude_kernel && data3.has_linear() && is_kernel_address(linear) {
             return None;
         }
-        let data2 = read_if(
-            config.wants(sample::DATA_SRC) && data3.needs_data2(ibs),
-            &DATA2,
-        );
+        let needs_data2 = config.wants(sample::DATA_SRC) && data3.needs_data2(ibs);
+        let data2 = seen.data2.unwrap_or_else(|| read_if(needs_data2, &DATA2));
         let has_physical = data3.has_physical(ibs.caps);
         let physical = read_if(config.wants(sample::PHYS_ADDR) && has_physical, &PHYSICAL);
 

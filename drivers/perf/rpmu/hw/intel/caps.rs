@@ -212,6 +212,11 @@ impl Intel {
         self.lbr = self.lbr.filter(|caps| lbr::responds(lbr, caps));
     }
 
+    /// Finds a register of the counters that is not as CPUID promises. Nobody may be using the PMU.
+    pub fn faulty_register(&self, core: &impl Access<Core>) -> Option<u32> {
+        counters::faulty_register(core, self)
+    }
+
     /// Whether [`Intel::examine`] found a counter to use.
     pub fn has_counters(&self) -> bool {
         self.slots.0 != 0

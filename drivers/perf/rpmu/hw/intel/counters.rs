@@ -4,7 +4,7 @@
 //!
 //! Slots 0 to 15 are the general counters, and slots 16 to 31 the fixed ones.
 
-use super::{Choice, Config, Intel};
+use super::{pebs::Format, Choice, Config, Intel};
 use crate::{
     bits::{bit, when},
     catalog::LEGACY_COUNTERS,
@@ -12,7 +12,7 @@ use crate::{
     placement::{Slot, Slots},
 };
 use core::sync::atomic::{
-    AtomicU64,
+    AtomicU32, AtomicU64,
     Ordering::{Acquire, Release, SeqCst},
 };
 
@@ -144,6 +144,38 @@ pub(super) fn idle(registers: &impl Access<Core>, intel: &Intel) -> Slots {
     intel.slots.filter(is_idle).collect()
 }
 
+/// Finds a register that is not as CPUID promises, among those of `intel`'s idle counters.
+pub(super) fn faulty_register(registers: &impl Access<Core>, intel: &Intel) -> Option<u32> {
+    let logging = u64::from(intel.lbr.map_or(0, |lbr| lbr.logging));
+    let own = |slot| {
+        let counter = Counter::of(slot);
+        let select = match counter {
+            Counter::General(number) => Some((
+                select_register(intel, number),
+                intel.cpuid.optional_bits | when(logging & bit(number) != 0, select::LOG),
+            )),
+            Counter::Fixed(_) => None,
+        };
+        let has_config = intel
+            .pebs
+            .is_some_and(|pebs| pebs.format == Format::Architectural);
+        [(counter.count(intel), intel.count_mask())]
+            .into_iter()
+            .chain(select)
+            .chain(has_config.then(|| (counter.pebs_config(), 0)))
+    };
+    let shared = [FIXED_CONTROL, GLOBAL_STATUS, GLOBAL_CONTROL].map(|msr| (msr, 0));
+    let faulty = shared
+        .into_iter()
+        .chain(intel.slots.flat_map(own))
+        .find(|(msr, bits)| !registers.responds(msr, *bits));
+    let reset = (!registers.try_write(&GLOBAL_STATUS_RESET, 0)).then_some(GLOBAL_STATUS_RESET);
+    faulty
+        .map(|(msr, _)| msr)
+        .or(reset)
+        .map(|msr| msr.address())
+}
+
 /// The overflows and freezes that await an acknowledgement.
 #[derive(Clone, Copy)]
 pub struct Status(u64);
@@ -153,6 +185,11 @@ impl Status {
     #[inline]
     pub fn overflowed(self) -> Slots {
         slots_of(self.0)
+    }
+
+    /// What is in this and not in `other`.
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
     }
 
     /// How many NMIs it can have caused: none, one, or more.
@@ -180,9 +217,23 @@ pub struct Counters {
     global_control: AtomicU64,
     /// The global control as we found it.
     found: AtomicU64,
+    precise: AtomicU32,
 }
 
 impl Counters {
+    /// The counters that have a precise event.
+    #[inline]
+    pub fn precise(&self) -> Slots {
+        Slots(self.precise.load(Acquire))
+    }
+
+    /// Changes [`Counters::precise`]. Not for NMIs.
+    pub fn set_precise(&self, slot: Slot, is_precise: bool) {
+        let others = self.precise().0 & !Slots::only(slot).0;
+        let own = if is_precise { Slots::only(slot).0 } else { 0 };
+        self.precise.store(others | own, Release);
+    }
+
     /// Takes charge before the CPU's first event, leaving our counters disabled.
     pub fn acquire(&self, registers: &impl Access<Core>, intel: &Intel) {
         let found = registers.read(&GLOBAL_CONTROL);
@@ -200,7 +251,7 @@ impl Counters {
         self.fixed_control.store(others, Release);
         self.enable(registers, intel, Slots(0));
         // An overflow that came with no event left to serve it would keep the LBR frozen.
-        self.acknowledge(registers, Status(registers.read(&GLOBAL_STATUS)));
+        self.acknowledge(registers, self.status(registers));
     }
 
     /// Undoes [`Counters::acquire`] after the CPU's last event.
@@ -226,6 +277,12 @@ impl Counters {
     #[inline]
     pub fn pause(&self, registers: &impl Access<Core>) -> Status {
         registers.write(&GLOBAL_CONTROL, 0);
+        self.status(registers)
+    }
+
+    /// Reads the status.
+    #[inline]
+    pub fn status(&self, registers: &impl Access<Core>) -> Status {
         Status(registers.read(&GLOBAL_STATUS))
     }
 

@@ -145,7 +145,18 @@ impl Filter {
 }
 
 pub(super) fn responds(registers: &impl Access<Lbr>, caps: &LbrCaps) -> bool {
+    let controls = FILTERS.iter().fold(0, |all, (_, record, _)| all | record);
+    let last = |base: u32| Msr::new(base.wrapping_add(caps.depth).wrapping_sub(1));
     registers.try_write(&DEPTH_REGISTER, caps.depth.into())
+        && registers.responds(&CONTROL, controls & !when(!caps.call_stack, CALL_STACK))
+        && [
+            last(FROM),
+            last(TO),
+            last(INFO),
+            Msr::new(FREEZE_ON_PMI.address()),
+        ]
+        .iter()
+        .all(|msr| registers.responds(msr, 0))
 }
 
 /// Erases every entry.
@@ -174,9 +185,86 @@ impl Recording {
 }
 
 /// Entries by number, newest first: `FROM`, `TO` and `INFO`. A `FROM` of zero ends them.
-pub trait Entries: Fn(usize) -> [u64; 3] {}
+pub trait Entries {
+    /// One of them.
+    fn entry(&self, index: usize) -> [u64; 3];
 
-impl<F: Fn(usize) -> [u64; 3]> Entries for F {}
+    /// Encodes those at the start that are of user code and have nothing in `rejected`, as most
+    /// are. Unless that fills `stack`, returns the number of the next, and that entry.
+    #[inline(always)]
+    fn encode_plain(
+        &self,
+        rejected: u64,
+        order: &Order,
+        stack: &mut Stack,
+    ) -> Option<(usize, [u64; 3])> {
+        // Iterators would double the instructions here, and the index is in range.
+        #[allow(clippy::indexing_slicing)]
+        for index in 0..DEPTH {
+            let entry @ [from, to, info] = self.entry(index);
+            // One test covers both addresses and a `FROM` of zero.
+            if is_kernel_address(from.wrapping_sub(1) | to) || look_up(info) & rejected != 0 {
+                return Some((index, entry));
+            }
+            (stack.entries[index], stack.counts[index]) = encode(entry, look_up(info), order);
+        }
+        None
+    }
+}
+
+impl<F: Fn(usize) -> [u64; 3]> Entries for F {
+    #[inline(always)]
+    fn entry(&self, index: usize) -> [u64; 3] {
+        self(index)
+    }
+}
+
+/// Entries in memory, three words each, with the function that loads a word.
+pub(super) struct Stored<'a, W, F>(pub(super) &'a [W], pub(super) F);
+
+impl<W, F: Fn(&W) -> u64> Entries for Stored<'_, W, F> {
+    #[inline(always)]
+    fn entry(&self, index: usize) -> [u64; 3] {
+        let words = self.0.get(index.wrapping_mul(3)..);
+        match words {
+            Some([from, to, info, ..]) => [self.1(from), self.1(to), self.1(info)],
+            _ => [0; 3],
+        }
+    }
+
+    /// These can be read again, so several are encoded first and then tested at once.
+    #[inline(always)]
+    // The indices are in range.
+    #[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
+    fn encode_plain(
+        &self,
+        rejected: u64,
+        order: &Order,
+        stack: &mut Stack,
+    ) -> Option<(usize, [u64; 3])> {
+        const BATCH: usize = 4;
+
+        // Only a full LBR, for then no `FROM` is zero.
+        let words = self.0.first_chunk::<SAVED_WORDS>();
+        let Some(words) = words.filter(|words| self.1(&words[SAVED_WORDS - 3]) != 0) else {
+            return Some((0, self.entry(0)));
+        };
+        for batch in 0..DEPTH / BATCH {
+            let (mut addresses, mut kinds) = (0, 0);
+            for index in (0..BATCH).map(|place| batch * BATCH + place) {
+                let word = |field: usize| self.1(&words[3 * index + field]);
+                let entry @ [from, to, info] = [word(0), word(1), word(2)];
+                (stack.entries[index], stack.counts[index]) = encode(entry, look_up(info), order);
+                addresses |= from | to;
+                kinds |= look_up(info);
+            }
+            if is_kernel_address(addresses) || kinds & rejected != 0 {
+                return Some((batch * BATCH, self.entry(batch * BATCH)));
+            }
+        }
+        None
+    }
+}
 
 /// The entries of an LBR that is frozen or off.
 #[inline(always)]
@@ -197,8 +285,9 @@ pub const SAVED_WORDS: usize = 3 * DEPTH;
 /// Copies the entries of an LBR that is frozen or off.
 pub fn save(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
     let entries = entries(registers, caps);
+    forget(words);
     for (index, place) in words.chunks_exact_mut(3).enumerate() {
-        let entry @ [from, _, _] = entries(index);
+        let entry @ [from, _, _] = entries.entry(index);
         place
             .iter_mut()
             .zip(entry)
@@ -212,27 +301,29 @@ pub fn save(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
 /// The entries that [`save`] copied.
 #[inline]
 pub fn saved(words: &[u64]) -> impl Entries + '_ {
-    |index: usize| {
-        words
-            .get(index.wrapping_mul(3)..)
-            .and_then(<[_]>::first_chunk)
-            .copied()
-            .unwrap_or_default()
-    }
+    Stored(words, |word: &u64| *word)
 }
 
 /// Replaces the entries of an LBR that is off, and uses the copy up.
 pub fn restore(registers: &impl Access<Lbr>, caps: &LbrCaps, words: &mut [u64]) {
     wipe(registers, caps);
     let entries = (0..DEPTH)
-        .map(saved(words))
+        .map(|index| saved(words).entry(index))
         .take_while(|&[from, _, _]| from != 0);
     for (index, entry) in (0..caps.depth).zip(entries) {
         for (base, value) in [FROM, TO, INFO].into_iter().zip(entry) {
             registers.write(&Msr::new(base | index), value);
         }
     }
-    words.iter_mut().take(1).for_each(|from| *from = 0);
+    forget(words);
+}
+
+/// Makes a copy that of an empty LBR. Its first and last entries decide that.
+#[inline]
+pub fn forget(words: &mut [u64]) {
+    if let [first, .., last, _, _] = words {
+        (*first, *last) = (0, 0);
+    }
 }
 
 /// What the top byte of `INFO` says: in the low half the flags, with the cycles all ones if they
@@ -286,7 +377,10 @@ fn look_up(info: u64) -> u64 {
 /// An entry as perf wants it, and its word of counts.
 #[inline(always)]
 fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u64) {
-    let flags = decoded as u32 & (Flags::CYCLES.put(info) | !Flags::CYCLES.mask) as u32;
+    // Small enough to be an operand.
+    const OTHER_FLAGS: u64 = Field::new(23, 0).mask & !Flags::CYCLES.mask;
+
+    let flags = decoded as u32 & (Flags::CYCLES.put(info) | OTHER_FLAGS) as u32;
     (
         Entry {
             from,
@@ -307,20 +401,11 @@ pub fn report(
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    // Most entries are of user code, and are kept where they are. One test covers both addresses
-    // and a `FROM` of zero.
     let rejected = filter.rejected | when(filter.control & USER == 0, KINDS);
-    // Iterators would double the instructions here, and the index is in range.
-    #[allow(clippy::indexing_slicing)]
-    for index in 0..DEPTH {
-        let [from, to, info] = entries(index);
-        if is_kernel_address(from.wrapping_sub(1) | to) || look_up(info) & rejected != 0 {
-            return report_rest(index, [from, to, info], entries, filter, order, code, stack);
-        }
-        (stack.entries[index], stack.counts[index]) =
-            encode([from, to, info], look_up(info), order);
+    match entries.encode_plain(rejected, order, stack) {
+        Some((start, first)) => report_rest(start, first, entries, filter, order, code, stack),
+        None => stack.len = DEPTH as u64,
     }
-    stack.len = DEPTH as u64;
 }
 
 /// Goes on from entry number `start`, which has been read as `first`, with any kind of entry.
@@ -339,7 +424,7 @@ fn report_rest(
         let entry @ [from, to, info] = if index == start {
             first
         } else {
-            entries(index)
+            entries.entry(index)
         };
         if from == 0 {
             break;

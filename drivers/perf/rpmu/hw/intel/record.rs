@@ -2,7 +2,11 @@
 
 //! Reads the records in a PEBS buffer, trusting nothing in them.
 
-use super::{counters::slots_of, lbr::Entries, pebs::Format};
+use super::{
+    counters::slots_of,
+    lbr::{Entries, Stored},
+    pebs::Format,
+};
 use crate::{
     abi::Registers,
     bits::{bit, when, Field},
@@ -66,19 +70,7 @@ impl<'a> Record<'a> {
     /// The LBR's entries.
     #[inline(always)]
     pub fn branches(&self) -> impl Entries + 'a {
-        let words = self.branches;
-        move |index: usize| {
-            let word = |field| {
-                Some(
-                    words
-                        .get(index.wrapping_mul(3).wrapping_add(field))?
-                        .load(Relaxed),
-                )
-            };
-            // The last word first, which makes one check of the length enough.
-            let entry = |info| Some([word(0)?, word(1)?, info]);
-            word(2).and_then(entry).unwrap_or_default()
-        }
+        Stored(self.branches, |word: &AtomicU64| word.load(Relaxed))
     }
 
     #[inline(always)]
@@ -141,7 +133,6 @@ impl<'a> Record<'a> {
 }
 
 /// The records in a buffer, up to the first that makes no sense.
-#[derive(Clone)]
 pub struct Records<'a> {
     format: Format,
     rest: &'a Words,
@@ -172,7 +163,39 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
+/// What a buffer holds for some counters.
+#[derive(Debug, PartialEq)]
+pub struct Survey {
+    /// Those that have a record.
+    pub counters: Slots,
+    /// The records that they have.
+    pub records: u64,
+    /// Whether those records are all that there is.
+    pub is_sound: bool,
+}
+
 impl<'a> Records<'a> {
+    /// Counts the records of the counters in `slots`.
+    #[inline(always)]
+    pub fn survey(mut self, slots: Slots) -> Survey {
+        let mut survey = Survey {
+            counters: Slots(0),
+            records: 0,
+            is_sound: true,
+        };
+        while !self.rest.is_empty() {
+            let Some(record) = self.next() else {
+                survey.is_sound = false;
+                break;
+            };
+            let counters = record.counters.0 & slots.0;
+            survey.counters.0 |= counters;
+            survey.records = survey.records.wrapping_add((counters != 0).into());
+            survey.is_sound &= counters != 0;
+        }
+        survey
+    }
+
     /// The next record of the counter in `slot`.
     #[inline(always)]
     pub fn next_of(&mut self, slot: Slot) -> Option<Record<'a>> {

@@ -172,3 +172,67 @@ fn reading_fewer_registers_changes_no_field() {
         },
     );
 }
+
+#[test]
+fn a_filter_decides_from_as_few_registers_as_it_can() {
+    const DATA: u32 = 0xc001_1035;
+    const DATA2: u32 = 0xc001_1036;
+    const DATA3: u32 = 0xc001_1037;
+
+    // A load from DRAM that takes 300 cycles, and has no valid address.
+    let reads_to_drop = |config3| {
+        let registers = op_sample([0x1000, 0, 3, (300 << 32) | 0x10_0081, 0, 0, 0]);
+        let attr = Attr {
+            config3,
+            ..attr(MEMORY | sample::RAW)
+        };
+        assert!(read::<Op>(&ibs(ZEN4, 0xbff), &attr, true, &registers).is_none());
+        let reads = registers.reads.borrow()[1..].to_vec();
+        reads
+    };
+    assert_eq!(reads_to_drop(0b0010), [DATA3]);
+    assert_eq!(reads_to_drop(0b0100), [DATA]);
+    assert_eq!(reads_to_drop(0b0110), [DATA3, DATA]);
+    assert_eq!(reads_to_drop(0b1000), [DATA3]);
+    assert_eq!(reads_to_drop((301 << 16) | (0x20 << 32)), [DATA3]);
+    assert_eq!(reads_to_drop(0x40 << 32), [DATA3, DATA2]);
+}
+
+#[test]
+fn a_sample_that_passes_its_filter_reads_each_register_once() {
+    let registers = op_sample([0x1000, 1 << 37, 3, (300 << 32) | 0x16_0081, 1, 1, 1]);
+    let config3 = 0b1111 | (300 << 16) | (0x20 << 32);
+    let attr = Attr {
+        config3,
+        ..attr(MEMORY | sample::RAW)
+    };
+    read::<Op>(&ibs(ZEN4, 0xbff), &attr, true, &registers).unwrap();
+    assert_eq!(registers.reads.borrow().len(), 8);
+}
+
+#[test]
+fn min_latency_uses_the_hardware_threshold_below_it() {
+    const L3_MISS_ONLY: u64 = 1 << 16;
+
+    // Bits 63 to 59, and the L3 miss filter.
+    let programmed = |ibs: Ibs, config3| {
+        let attr = Attr { config3, ..attr(0) };
+        let registers = Registers::default();
+        let (config, _) = Config::new::<Op>(&ibs, &attr, true).unwrap();
+        config.load::<Op>(&registers, &ibs, 0x1000);
+        let control = registers.get(0xc001_1033);
+        (control >> 59, control & L3_MISS_ONLY != 0)
+    };
+    let zen5 = ibs(ZEN5, 0x8_1bff);
+    assert_eq!(programmed(zen5, 128 << 16), (0, false));
+    assert_eq!(programmed(zen5, 129 << 16), (0x10, true));
+    assert_eq!(programmed(zen5, 256 << 16), (0x10, true));
+    assert_eq!(programmed(zen5, 257 << 16), (0x11, true));
+    assert_eq!(programmed(zen5, 9000 << 16), (0x1f, true));
+    assert_eq!(programmed(zen5, (300 << 16) | (0x4 << 32)), (0, false));
+    assert_eq!(
+        programmed(ibs(0xb5_0f00, 0x9_fbff), 300 << 16),
+        (0x11, false)
+    );
+    assert_eq!(programmed(ibs(ZEN4, 0xbff), 300 << 16), (0, false));
+}

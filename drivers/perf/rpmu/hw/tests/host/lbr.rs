@@ -116,3 +116,44 @@ fn no_entries_show_a_user_the_kernel_or_reserved_bits() {
         },
     );
 }
+
+#[test]
+fn a_copy_gives_the_same_stack_as_the_registers() {
+    let address = || prop_oneof![60 => 1u64..1 << 47, 1 => Just(KERNEL_CODE)];
+    let info =
+        prop_oneof![30 => any::<u64>().prop_map(|info| info & !(0xe << 56)), 1 => any::<u64>()];
+    let length = prop_oneof![Just(32), 0usize..32];
+    let entries = length.prop_flat_map(move |len| vec((address(), address(), info.clone()), len));
+    let wanted = prop_oneof![
+        Just(ANY | USER),
+        Just(ANY | USER | KERNEL),
+        Just(COND | USER)
+    ];
+    check(3000, (entries, wanted), |(entries, wanted)| {
+        let entries: Vec<[u64; 3]> = entries.into_iter().map(Into::into).collect();
+        let order = Order::default();
+        order.follow([Some(Slot::new(1))].into_iter());
+        let mut direct = Stack::default();
+        let entry = |index| entries.get(index).copied().unwrap_or([0; 3]);
+        lbr::report(
+            entry,
+            &Filter::new(wanted).unwrap(),
+            &order,
+            |_| None,
+            &mut direct,
+        );
+        let contents = |stack: &Stack| -> Vec<_> {
+            let all = stack
+                .entries
+                .iter()
+                .zip(stack.counts)
+                .take(stack.len as usize);
+            all.map(|(entry, counts)| [entry.from, entry.to, entry.flags, counts])
+                .collect()
+        };
+        assert_eq!(
+            contents(&report(&entries, wanted, &[Some(1)], &[])),
+            contents(&direct)
+        );
+    });
+}

@@ -5,7 +5,6 @@
 mod fakes;
 mod ibs;
 mod intel;
-mod interleavings;
 mod lbr;
 mod ownership;
 mod pebs;

@@ -4,10 +4,12 @@ use crate::{check, fakes::*};
 use hw::{
     abi::{sample, Attr, Exclude, Rate},
     intel::{
+        lbr::Entries,
         pebs::{Format, Precise},
         record::records,
         Config,
     },
+    placement::Slots,
 };
 use proptest::{collection::vec, prelude::*};
 use std::sync::atomic::AtomicU64;
@@ -57,7 +59,10 @@ fn adaptive_records_are_stepped_over_by_their_size() {
         .map(|record| (record.counters.0, record.tsc))
         .collect();
     assert_eq!(summary, [(1 << 16, 55), (2, 66)]);
-    assert_eq!([0, 1].map(found[0].branches()), [[1, 2, 3], [0; 3]]);
+    assert_eq!(
+        [0, 1].map(|index| found[0].branches().entry(index)),
+        [[1, 2, 3], [0; 3]]
+    );
 
     let report = precise(2, sample::ADDR)
         .report(&examined(&sierra_forest()), &found[0])
@@ -79,7 +84,7 @@ fn the_fragments_of_an_architectural_record_are_joined() {
     let found: Vec<_> = records(Format::Architectural, &buffer).collect();
     assert_eq!((found.len(), found[0].counters.0, found[0].tsc), (1, 4, 55));
     assert_eq!(
-        [0, 1, 2].map(found[0].branches()),
+        [0, 1, 2].map(|index| found[0].branches().entry(index)),
         [[1, 2, 3], [4, 5, 6], [0; 3]]
     );
 }
@@ -133,4 +138,17 @@ fn any_buffer_is_read_to_an_end_and_shows_a_user_no_kernel_address() {
             }
         }
     });
+}
+
+#[test]
+fn a_survey_finds_what_is_not_a_record_of_ours() {
+    let survey = |values: &[u64]| {
+        let survey = records(ADAPTIVE, &words(values)).survey(Slots(0b11));
+        (survey.counters.0, survey.records, survey.is_sound)
+    };
+    let record = |counters| [32 << 48, 0x100, counters, 0];
+    assert_eq!(survey(&[record(1), record(6)].concat()), (3, 2, true));
+    assert_eq!(survey(&[record(4), record(1)].concat()), (1, 1, false));
+    assert_eq!(survey(&[record(1), [0; 4]].concat()), (1, 1, false));
+    assert_eq!(survey(&[(32 << 48) | 1, 0x100, 1, 0]), (0, 0, false));
 }
