@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The parts of the wrapper that no NMI races with, for one CPU in user space.
+
+use kernel::prelude::*;
+use std::{
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
+
+pub const NAME: &CStr = c"rpmu";
+
+pub struct LocalModule;
+
+impl kernel::ModuleMetadata for LocalModule {}
+
+pub fn may_log() -> bool {
+    true
+}
+
+pub struct OnDemand<T>(Arc<OnceLock<T>>);
+pub struct Lease<T>(Arc<OnceLock<T>>);
+
+impl<T> OnDemand<T> {
+    pub fn new() -> Result<Self> {
+        Ok(Self(Arc::default()))
+    }
+
+    pub fn lease(&self, make: impl FnOnce() -> Result<T>) -> Result<Lease<T>> {
+        self.0.get_or_init(|| make().unwrap());
+        Ok(Lease(self.0.clone()))
+    }
+}
+
+impl<T> Clone for OnDemand<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.get().unwrap()
+    }
+}
+
+pub mod registration {
+    use crate::{bindings, fault::FaultLog, percpu::PerCpu, schedule::CpuState, IrqsOff, Pmu};
+    use kernel::types::Opaque;
+
+    #[repr(C)]
+    pub struct Core<P: Pmu> {
+        pub pmu: Opaque<bindings::pmu>,
+        pub driver: P,
+        pub(crate) cpus: PerCpu<CpuState<P>>,
+        pub members: Members,
+        pub(crate) faults: FaultLog,
+        pub timers: Option<Timers>,
+        pub task_memory: Option<TaskMemory>,
+    }
+
+    impl<P: Pmu> Core<P> {
+        pub unsafe fn from_raw<'a>(pmu: *mut bindings::pmu) -> &'a Self {
+            // SAFETY: It is the first field.
+            unsafe { &*pmu.cast() }
+        }
+    }
+
+    pub struct Members;
+
+    impl Members {
+        pub fn contains(&self, _: i32) -> bool {
+            true
+        }
+
+        pub unsafe fn show(&self, _: *mut u8) -> isize {
+            0
+        }
+    }
+
+    pub enum Timers {}
+
+    impl Timers {
+        pub unsafe fn start(&self, _: IrqsOff<'_>, _: *mut bindings::pmu) {}
+    }
+
+    pub struct TaskMemory;
+
+    impl TaskMemory {
+        pub unsafe fn of<'a>(&self, task: *mut bindings::task_struct) -> &'a mut [u64] {
+            // SAFETY: The caller's promise.
+            unsafe { &mut (*task).0 }
+        }
+    }
+}
+
+pub mod percpu {
+    use crate::{bindings::rpmu_frames, IrqsOff};
+    use std::cell::UnsafeCell;
+
+    pub fn here(_: IrqsOff<'_>, _: *mut rpmu_frames) -> *mut rpmu_frames {
+        thread_local!(static FRAMES: UnsafeCell<rpmu_frames> = UnsafeCell::default());
+        FRAMES.with(UnsafeCell::get)
+    }
+
+    pub struct PerCpu<T>(T);
+
+    impl<T> PerCpu<T> {
+        pub fn new(mut value: impl FnMut(u32) -> T) -> kernel::prelude::Result<Self> {
+            Ok(Self(value(0)))
+        }
+
+        pub fn this_cpu<'a>(&'a self, _: IrqsOff<'a>) -> &'a T {
+            &self.0
+        }
+    }
+}
+
+pub mod stats {
+    pub enum Outcome {
+        Delivered,
+        Filtered,
+        Late,
+        Spurious,
+    }
+
+    #[derive(Default)]
+    pub struct Stats(());
+
+    impl Stats {
+        pub fn count(&self, _: Outcome) {}
+    }
+}
+
+pub mod guests {
+    use kernel::{prelude::*, sync::Arc};
+
+    pub struct Guests;
+    pub struct NoGuests;
+
+    impl Guests {
+        pub fn new(_: &ThisModule) -> Result<Arc<Self>> {
+            Ok(Arc::new(Self))
+        }
+    }
+
+    impl NoGuests {
+        pub fn new(_: &Guests) -> Option<Self> {
+            Some(Self)
+        }
+    }
+}
+
+pub mod cpu {
+    pub use crate::machine::ThisCpu;
+}
+
+pub mod msr {
+    use crate::{machine::machine, IrqsOff};
+    use hw::msr::{Access, Flag, Msr, Pmc};
+    use kernel::prelude::*;
+    use std::marker::PhantomData;
+
+    pub fn rdmsr(address: u32) -> u64 {
+        machine().read(address)
+    }
+
+    pub unsafe fn wrmsr(address: u32, value: u64) {
+        machine().write(address, value);
+    }
+
+    pub struct Claim<S>(PhantomData<fn() -> S>);
+    pub struct Registers<'a, S>(IrqsOff<'a>, PhantomData<S>);
+
+    impl<S> Claim<S> {
+        pub fn new(_: &CStr) -> Result<Self> {
+            Ok(Self(PhantomData))
+        }
+
+        pub fn on<'a>(&self, irqs: IrqsOff<'a>) -> Registers<'a, S> {
+            Registers(irqs, PhantomData)
+        }
+    }
+
+    impl<'a, S> Registers<'a, S> {
+        pub fn irqs_off(&self) -> IrqsOff<'a> {
+            self.0
+        }
+    }
+
+    impl<S> Access<S> for Registers<'_, S> {
+        fn read(&self, msr: &Msr<S>) -> u64 {
+            rdmsr(msr.address())
+        }
+
+        fn write(&self, msr: &Msr<S>, value: u64) {
+            machine().write(msr.address(), value);
+        }
+
+        fn try_read(&self, msr: &Msr<S>) -> Option<u64> {
+            machine().pmu().read(msr.address()).ok()
+        }
+
+        fn try_write(&self, msr: &Msr<S>, value: u64) -> bool {
+            machine().pmu().write(msr.address(), value).is_ok()
+        }
+
+        fn replace(&self, flag: &Flag<S>, on: bool) -> bool {
+            let before = rdmsr(flag.address());
+            let bit = if on { flag.mask() } else { 0 };
+            machine().write(flag.address(), before & !flag.mask() | bit);
+            before & flag.mask() != 0
+        }
+
+        fn count(&self, counter: &Pmc<S>) -> u64 {
+            core::step(|| machine().pmu().rdpmc(counter.index()).unwrap())
+        }
+    }
+}
