@@ -8,8 +8,7 @@
 . "$(dirname "$0")/lib.sh"
 
 owners=/sys/kernel/debug/rpmu/msr_owners
-core=cpu
-[ ! -e "$PMUS/cpu_core" ] || core=cpu_core
+core=$(core_pmu)
 
 needs_rpmu_on() {
 	[ "$(driver_of "$1")" = rpmu ] || skip "needs rpmu to drive $1"

@@ -18,6 +18,7 @@
 #define USUAL		(FIELD(IP) | FIELD(TID) | FIELD(TIME))
 #define LOGGING		(FIELD(BRANCH_ANY) | FIELD(BRANCH_COUNTERS) | FIELD(BRANCH_USER))
 #define BRANCH_MISSES	0x00c5
+#define STORE_FILTER	BIT(1)
 #define SWITCHES	1000
 
 static struct perf_event_attr user_event(__u64 config, __u64 fields)
@@ -32,14 +33,25 @@ static struct perf_event_attr user_event(__u64 config, __u64 fields)
 	};
 }
 
-static struct event open_ibs(__u64 config, __u64 fields)
+static struct event open_ibs(__u64 config, __u64 filters, __u64 fields)
 {
 	return event_open((struct perf_event_attr){
 		.type = pmu_type("ibs_op"),
 		.config = config,
+		.config3 = filters,
 		.sample_period = 16384,
 		.sample_type = USUAL | fields,
 	}, NULL);
+}
+
+/* The least that "perf record --filter" can cost: its program has much more to do than this one. */
+static struct event open_with_bpf_filter(void)
+{
+	struct event event = open_ibs(0, 0, FIELD(ADDR) | FIELD(DATA_SRC));
+
+	if (!attach_bpf(&event, false))
+		err(1, "bpf");
+	return event;
 }
 
 static struct event open_pair(bool precise)
@@ -62,9 +74,14 @@ static struct event open_pair(bool precise)
 static struct event open_case(const char *name)
 {
 	if (!strcmp(name, "ibs"))
-		return open_ibs(0, 0);
+		return open_ibs(0, 0, 0);
+	/* The loop has no store. The built-in driver ignores the filter, and delivers every sample. */
+	if (!strcmp(name, "filtered"))
+		return open_ibs(0, STORE_FILTER, 0);
+	if (!strcmp(name, "bpf-filter"))
+		return open_with_bpf_filter();
 	if (!strcmp(name, "l3miss"))
-		return open_ibs(BIT(16), FIELD(ADDR) | FIELD(DATA_SRC));
+		return open_ibs(BIT(16), 0, FIELD(ADDR) | FIELD(DATA_SRC));
 	if (!strcmp(name, "instructions"))
 		return event_open(user_event(INSTRUCTIONS, 0), NULL);
 	if (!strcmp(name, "lbr") || !strcmp(name, "precise"))
@@ -144,7 +161,7 @@ static void measure_switches(const char *name)
 int main(int argc, char **argv)
 {
 	if (argc != 2)
-		errx(2, "usage: bench ibs|l3miss|instructions|lbr|precise|switch|idle-switch");
+		errx(2, "usage: bench CASE, as in tools/bench");
 	pin_to_cpu(0);
 	if (strstr(argv[1], "switch"))
 		measure_switches(argv[1]);

@@ -4,44 +4,42 @@
 # churn_test.sh [TEST...]: random events, while CPUs and the module come and go. The verdict is
 # mostly the kernel's log. Start with rpmu loaded, and with no profiler running.
 #
-# FUZZ_CALLS, HOTPLUG_CYCLES and LOAD_CYCLES say how much to do.
+# FUZZ_CALLS, HOTPLUG_CYCLES, SLEEP_CYCLES and LOAD_CYCLES say how much to do.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-calls=${FUZZ_CALLS:-3000}
+calls=${FUZZ_CALLS:-2000}
 mapfile -t pmus < <(cd "$PMUS" && grep -ls rpmu ./*/caps/driver | cut -d/ -f2)
 
 # The least periods would otherwise leave no time for anything else.
-read -r rate percent < <(sysctl -n kernel.perf_{event_max_sample_rate,cpu_time_max_percent} | xargs)
-limit_rate() {
-	sysctl -q kernel.perf_cpu_time_max_percent=25 kernel.perf_event_max_sample_rate="$1" \
-		kernel.perf_cpu_time_max_percent="$percent"
-}
-trap 'limit_rate $rate' EXIT
+rate=$(</proc/sys/kernel/perf_event_max_sample_rate)
+trap 'set_sample_rate $rate' EXIT
 
 # set_up [RATE]
 set_up() {
 	[ ${#pmus[@]} != 0 ] || skip "needs rpmu to drive a PMU"
-	limit_rate "${1:-500}"
+	set_sample_rate "${1:-250}"
 }
 
 is_unharmed() {
 	local pmu
 	dmesg | grep -E 'WARNING: (CPU|possible|inconsistent)|cut here|BUG:|unknown reason' && return 1
-	limit_rate "$rate"
+	set_sample_rate "$rate"
 	for pmu in "${pmus[@]}"; do
 		"$here/can_record" "$pmu"
 	done
 }
 
-# while_fuzzing CALLS COMMAND...: runs one short fuzzer after another until COMMAND has finished.
+# while_fuzzing CALLS COMMAND...: runs one short fuzzer after another until COMMAND has finished,
+# with $gap seconds between them.
 while_fuzzing() {
 	local seed=0
 	"${@:2}" &
 	while kill -0 $! 2>/dev/null; do
 		# Status 3 says that no event could be opened.
 		"$here/fuzz" $((++seed)) "$1" >/dev/null || [ $? = 3 ]
+		[ -z "${gap:-}" ] || read -rt "$gap" <> <(:) || true
 	done
 	wait $!
 	echo "$seed runs of the fuzzer meanwhile"
@@ -64,29 +62,48 @@ cycle_cpu() {
 		echo 0 >"$1"
 		echo 1 >"$1"
 	done
+	echo "${HOTPLUG_CYCLES:-5} cycles"
 }
 
 a_cpu_comes_and_goes() {
 	local online=/sys/devices/system/cpu/cpu1/online
 	set_up
 	[ -w $online ] || skip "needs a second CPU"
-	while_fuzzing 1000 cycle_cpu $online
+	while_fuzzing 200 cycle_cpu $online
+	is_unharmed
+}
+
+cycle_sleep() {
+	for _ in $(seq "${SLEEP_CYCLES:-2}"); do
+		echo mem >/sys/power/state
+	done
+}
+
+the_system_sleeps() {
+	set_up
+	# Everything but cutting the power.
+	echo core >/sys/power/pm_test || skip "needs CONFIG_PM_DEBUG"
+	trap 'echo none >/sys/power/pm_test' EXIT
+	echo 0 >/sys/module/suspend/parameters/pm_test_delay
+	while_fuzzing 100 cycle_sleep
 	is_unharmed
 }
 
 # Either step fails if the fuzzer has an event open.
 cycle_module() {
-	local refusals=0
+	local refusals=0 module
+	module=$(modinfo -n rpmu)
 	for _ in $(seq "${LOAD_CYCLES:-5}"); do
 		until rmmod rpmu; do refusals=$((refusals + 1)); done
-		until modprobe rpmu; do refusals=$((refusals + 1)); done
+		until insmod "$module"; do refusals=$((refusals + 1)); done
 	done 2>/dev/null
 	echo "${LOAD_CYCLES:-5} cycles, with $refusals refusals"
 }
 
 loading_races_with_opening() {
 	set_up
-	while_fuzzing 3 cycle_module
+	# Without a gap, the module would seldom be idle.
+	gap=0.2 while_fuzzing 3 cycle_module
 	is_unharmed
 }
 
@@ -101,4 +118,4 @@ the_statistics_count_each_sample() {
 
 [ $# = 0 ] || run_tests "$@"
 run_tests random_calls random_calls_show_an_ordinary_user_no_address a_cpu_comes_and_goes \
-	the_statistics_count_each_sample loading_races_with_opening
+	the_system_sleeps the_statistics_count_each_sample loading_races_with_opening

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
 #include <errno.h>
+#include <linux/bpf.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -78,6 +79,25 @@ void event_close(struct event *event)
 	if (event->page)
 		munmap(event->page, PAGE + BUFFER_SIZE);
 	close(event->fd);
+}
+
+bool attach_bpf(const struct event *event, bool keep)
+{
+	struct bpf_insn code[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = keep },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	union bpf_attr load = {
+		.prog_type = BPF_PROG_TYPE_PERF_EVENT,
+		.insn_cnt = 2,
+		.insns = (__u64)code,
+		.license = (__u64)"GPL",
+	};
+	int program = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+
+	if (program >= 0 && ioctl(event->fd, PERF_EVENT_IOC_SET_BPF, program))
+		err(1, "PERF_EVENT_IOC_SET_BPF");
+	return program >= 0;
 }
 
 void event_enable(const struct event *event)

@@ -57,6 +57,9 @@ struct event event_open_cpu(struct perf_event_attr attr, int cpu);
 struct event open_mem_loads_leader(void);
 void event_close(struct event *event);
 
+/* Attaches a BPF program that keeps every sample, or none. Returns whether the kernel can. */
+bool attach_bpf(const struct event *event, bool keep);
+
 void event_enable(const struct event *event);
 void event_disable(const struct event *event);
 __u64 event_count(const struct event *event);

@@ -29,7 +29,16 @@
 
 static struct event events[EVENTS];
 static unsigned long opened, samples;
+/* How many calls an event gets, on average. */
+static unsigned int lifetime;
 static bool ordinary;
+
+enum pmu { IBS_OP, IBS_FETCH, CPU, CPU_CORE, CPU_ATOM, CLOCK, SOFTWARE };
+static const char * const names[] = {
+	"ibs_op", "ibs_fetch", "cpu", "cpu_core", "cpu_atom", "rpmu_clock", "software"
+};
+
+static int types[ARRAY_SIZE(names)];
 
 static __u64 some_of(__u64 bits)
 {
@@ -40,6 +49,7 @@ static void choose_ibs(struct perf_event_attr *attr, bool op)
 {
 	attr->config = op ? some_of(BIT(16) | BIT(19)) : PICK(0, 0, BIT(57), BIT(59));
 	attr->config1 = one_in(8) ? PICK(128, 2048, BIT(12)) : 0;
+	attr->config3 = op && one_in(3) ? some_of(0xf | BIT(22) | 0x27ULL << 32) : 0;
 	attr->config2 = attr->exclude_kernel || attr->exclude_user;
 	if (one_in(3))
 		attr->sample_type = FIELD(RAW);
@@ -60,9 +70,6 @@ static void choose_core(struct perf_event_attr *attr)
 
 static struct perf_event_attr random_attr(void)
 {
-	static const char * const pmus[] = {
-		"ibs_op", "ibs_fetch", "cpu", "cpu_core", "cpu_atom", "rpmu_clock"
-	};
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.sample_period = PICK(0, 2, 144, 160, 4096, 4096, 65536, BIT(31), BIT(50)),
@@ -79,27 +86,23 @@ static struct perf_event_attr random_attr(void)
 		.exclude_user = one_in(8),
 		.wakeup_events = one_in(4),
 	};
-	const char *pmu = "software";
+	enum pmu pmu = SOFTWARE;
 
 	if (one_in(6)) {
 		attr.freq = 1;
 		attr.sample_freq = PICK(0, 50, 500);
 	}
 	/* Software events lead groups, and throttle and read them from other contexts. */
-	for (int tries = one_in(10) ? 0 : 20; tries; tries--) {
-		const char *name = pmus[random() % ARRAY_SIZE(pmus)];
-
-		if (pmu_type(name) >= 0) {
-			pmu = name;
-			break;
-		}
+	for (int tries = one_in(10) ? 0 : 20; tries && pmu == SOFTWARE; tries--) {
+		pmu = random() % SOFTWARE;
+		pmu = types[pmu] < 0 ? SOFTWARE : pmu;
 	}
-	attr.type = pmu_type(pmu);
-	if (!strncmp(pmu, "ibs", 3))
-		choose_ibs(&attr, !strcmp(pmu, "ibs_op"));
-	else if (!strncmp(pmu, "cpu", 3))
+	attr.type = types[pmu];
+	if (pmu <= IBS_FETCH)
+		choose_ibs(&attr, pmu == IBS_OP);
+	else if (pmu <= CPU_ATOM)
 		choose_core(&attr);
-	else if (!strcmp(pmu, "software"))
+	else if (pmu == SOFTWARE)
 		attr.config = PICK(PERF_COUNT_SW_PAGE_FAULTS, PERF_COUNT_SW_CONTEXT_SWITCHES);
 	return attr;
 }
@@ -124,7 +127,7 @@ static void open_event(struct event *event, const struct event *leader)
 static void check_sample(const struct event *event, const __u64 *ring, __u64 first, __u64 words)
 {
 	/* The header and the capabilities come before the registers. */
-	size_t physical = 2 + (event->attr.type == (__u32)pmu_type("ibs_op") ? OP_PHYS : FETCH_PHYS);
+	size_t physical = 2 + (event->attr.type == (__u32)types[IBS_OP] ? OP_PHYS : FETCH_PHYS);
 
 	for (__u64 i = 1; i < words; i++) {
 		__u64 word = ring[(first + i) % (DATA / 8)];
@@ -166,7 +169,7 @@ static void work(void)
 {
 	static unsigned long word;
 
-	counted_loop(1 + random() % 100, &word);
+	counted_loop(1 + random() % 30, &word);
 }
 
 static void use_event(struct event *event)
@@ -175,7 +178,19 @@ static void use_event(struct event *event)
 	int scope = PICK(0, PERF_IOC_FLAG_GROUP);
 	void *page;
 
-	switch (random() % 12) {
+	if (event->page)
+		read_samples(event);
+	/* Opening and closing take as long as a hundred of the others. */
+	if (one_in(lifetime)) {
+		close_event(event);
+		return;
+	}
+	if (!event->page && one_in(8)) {
+		page = mmap(NULL, PAGE + DATA, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
+		event->page = page == MAP_FAILED ? NULL : page;
+		return;
+	}
+	switch (random() % 7) {
 	case 0 ... 1:
 		ioctl(event->fd, PERF_EVENT_IOC_ENABLE, scope);
 		break;
@@ -188,22 +203,11 @@ static void use_event(struct event *event)
 	case 4:
 		ioctl(event->fd, PERF_EVENT_IOC_REFRESH, 1 + random() % 3);
 		break;
-	case 5 ... 6:
+	default:
 		/* No counter has run for that long. */
 		if (read(event->fd, values, sizeof(values)) == 8 && values[0] >= BIT(45))
 			errx(1, "type %u config %#llx counted %#llx", event->attr.type,
 			     event->attr.config, values[0]);
-		break;
-	case 7 ... 10:
-		if (event->page) {
-			read_samples(event);
-			break;
-		}
-		page = mmap(NULL, PAGE + DATA, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
-		event->page = page == MAP_FAILED ? NULL : page;
-		break;
-	default:
-		close_event(event);
 	}
 }
 
@@ -228,13 +232,17 @@ int main(int argc, char **argv)
 	srandom(atoi(argv[1]));
 	calls = atol(argv[2]);
 	ordinary = argc > 3;
+	/* A short run must still see many events. */
+	lifetime = calls < 10000 ? 8 : 64;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		types[i] = pmu_type(names[i]);
 	if (ordinary)
 		be_ordinary(true);
 
 	for (unsigned long call = 0; call < calls; call++) {
 		struct event *event = &events[random() % EVENTS];
 
-		if (one_in(100))
+		if (one_in(16 * lifetime))
 			change_task();
 		else if (event->fd > 0)
 			use_event(event);

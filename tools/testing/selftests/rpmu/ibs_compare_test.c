@@ -23,6 +23,9 @@
 /* ibs-rows sets this in the physical address of each row that has no valid linear one. */
 #define MARK_NO_LINEAR	1
 
+/* What only rpmu has in sysfs. Its l3missonly is done in software before Zen 4. */
+#define ADDITIONS	"'caps/driver|^events$|config3|op/format/l3missonly'"
+
 FIXTURE(compare) {
 	bool was_loaded;
 };
@@ -44,7 +47,7 @@ TEST_F(compare, sysfs)
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
 		ASSERT_TRUE(use_rpmu("ibs_op", rpmu));
 		setenv("listing", rpmu ? "/tmp/ibs.rpmu" : "/tmp/ibs.builtin", 1);
-		ASSERT_TRUE(shell("cd " PMUS " && { ls ibs_*/; grep . ibs_*/type ibs_*/[fc]*/*; } | grep -v caps/driver >$listing"));
+		ASSERT_TRUE(shell("cd " PMUS " && { ls ibs_*/; grep . ibs_*/type ibs_*/[fc]*/*; } | grep -vE " ADDITIONS " >$listing"));
 	}
 	EXPECT_TRUE(shell("grep -q swfilt /tmp/ibs.rpmu && diff /tmp/ibs.builtin /tmp/ibs.rpmu"));
 }
@@ -57,6 +60,8 @@ static struct perf_event_attr random_attr(int op, int fetch)
 	if (one_in(2))
 		attr.config = PICK(BIT(16), BIT(19), BIT(57), BIT(59), 1, 8, 9, 0xffff, BIT(20),
 				   BIT(16) | BIT(19), BIT(random() % 64));
+	if (attr.type == (__u32)op && !(ibs_caps() & CAP_ZEN4))
+		attr.config &= ~BIT(16);
 	if (one_in(3))
 		attr.config1 = PICK(1, 127, 128, 300, 1920, 1921, 2047, 2048, 2049, BIT(12),
 				    BIT(12) | 256, BIT(random() % 64));

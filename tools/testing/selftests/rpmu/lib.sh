@@ -80,3 +80,36 @@ record() {
 driver_of() {
 	cat "$PMUS/$1/caps/driver" 2>/dev/null || echo builtin
 }
+
+# The core PMU, or on a hybrid that of the big cores.
+core_pmu() {
+	if [ -e "$PMUS/cpu_core" ]; then echo cpu_core; else echo cpu; fi
+}
+
+# The first of the PMUs that rpmu would drive.
+main_pmu() {
+	if grep -qw ibs /proc/cpuinfo; then echo ibs_op; else core_pmu; fi
+}
+
+pmu_types() {
+	(cd "$PMUS" && grep . ./*/type)
+}
+
+# set_sample_rate RATE. It cannot be changed while the kernel's own tuning of it is off.
+set_sample_rate() {
+	local percent
+	percent=$(</proc/sys/kernel/perf_cpu_time_max_percent)
+	echo 25 >/proc/sys/kernel/perf_cpu_time_max_percent
+	echo "$1" >/proc/sys/kernel/perf_event_max_sample_rate
+	echo "$percent" >/proc/sys/kernel/perf_cpu_time_max_percent
+}
+
+# with_sample_rate RATE COMMAND...
+with_sample_rate() {
+	local before status=0
+	before=$(</proc/sys/kernel/perf_event_max_sample_rate)
+	set_sample_rate "$1"
+	"${@:2}" || status=$?
+	set_sample_rate "$before"
+	return $status
+}

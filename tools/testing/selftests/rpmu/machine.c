@@ -141,14 +141,21 @@ static int open_msrs(int cpu)
 	return open(path, O_RDWR);
 }
 
-__u64 read_msr(int cpu, __u32 msr)
+bool try_read_msr(int cpu, __u32 msr, __u64 *value)
 {
 	int fd = open_msrs(cpu);
+	bool done = pread(fd, value, sizeof(*value), msr) == sizeof(*value);
+
+	close(fd);
+	return done;
+}
+
+__u64 read_msr(int cpu, __u32 msr)
+{
 	__u64 value;
 
-	if (pread(fd, &value, sizeof(value), msr) != sizeof(value))
-		err(1, "rdmsr %#x", msr);
-	close(fd);
+	if (!try_read_msr(cpu, msr, &value))
+		errx(1, "cannot read MSR %#x", msr);
 	return value;
 }
 

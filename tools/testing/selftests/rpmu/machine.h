@@ -28,6 +28,7 @@ __u64 named_event(const char *name);
 bool try_to_pin(int cpu);
 void pin_to_cpu(int cpu);
 /* Needs the msr module. */
+bool try_read_msr(int cpu, __u32 msr, __u64 *value);
 __u64 read_msr(int cpu, __u32 msr);
 void write_msr(int cpu, __u32 msr, __u64 value);
 

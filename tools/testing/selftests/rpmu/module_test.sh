@@ -34,20 +34,16 @@ all_record_through() {
 	done
 }
 
-types() {
-	(cd "$PMUS" && grep . ./*/type)
-}
-
 takes_the_names_and_numbers_and_hands_them_back() {
 	local before
 	needs_builtin
-	before=$(types)
+	before=$(pmu_types)
 	for _ in 1 2; do
 		modprobe rpmu
-		[ "$(types)" = "$(grep -vE 'intel_(pt|bts)' <<<"$before")" ]
+		[ "$(pmu_types)" = "$(grep -vE 'intel_(pt|bts)' <<<"$before")" ]
 		all_record_through rpmu
 		rmmod rpmu
-		[ "$(types)" = "$before" ]
+		[ "$(pmu_types)" = "$before" ]
 		all_record_through builtin
 	done
 }
@@ -76,12 +72,12 @@ parameters_leave_a_side_alone() {
 a_pmu_in_use_is_not_taken() {
 	local before
 	needs_builtin
-	before=$(types)
+	before=$(pmu_types)
 	# On the last of the PMUs, so that the takeover fails part way.
 	hold_event "${pmus[-1]}"
 	refuses_to_load 'resource busy' "${pmus[-1]} is in use: stop perf"
 	drop_event
-	[ "$(types)" = "$before" ]
+	[ "$(pmu_types)" = "$before" ]
 	all_record_through builtin
 }
 

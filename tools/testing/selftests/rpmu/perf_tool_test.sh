@@ -19,8 +19,7 @@ needs_branch_counters() {
 }
 
 needs_intel() {
-	core=cpu
-	[ -e "$PMUS/cpu" ] || core=cpu_core
+	core=$(core_pmu)
 	[ -e "$PMUS/$core/caps/branches" ] || skip "needs an Intel CPU with an LBR"
 }
 
