@@ -50,3 +50,10 @@ quietly() {
 	tail -n 150 "$log" >&2
 	die "failed: $*"
 }
+
+# copy_sources DIR: copies the checkout, which is the current directory, without what was built in it.
+copy_sources() {
+	tar --create --exclude-vcs --exclude-from=<(sed '/^[#!]/d; s|^/|./|; s|/$||; /Cargo.lock/d' .gitignore) . |
+		tar --extract --no-same-owner --directory "$1"
+	cp .gitignore "$1"
+}
