@@ -1,27 +1,56 @@
 # SPDX-License-Identifier: GPL-2.0
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
+prefix ?= /usr/local
 # Published values from real machines. The tests that need them skip if they are absent.
 SILICON ?= ../shared/silicon
 
+release = $(shell cut -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h")
+installed_module = $(DESTDIR)/lib/modules/$(release)/updates/rpmu.ko
 # Use the kernel's own C compiler where it is installed.
 kernel_cc = $(shell command -v "$$(sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*gcc[^ ]*\) .*/\1/p' \
 	"$(KDIR)/.config" 2>/dev/null)")
 
-.PHONY: modules samples clean prepare doc demo bench test test-long help
+# The kselftests build against the framework in a kernel source tree.
+KSRC ?= $(realpath $(shell tools/check-kernel "$(KDIR)" $(RUSTC))/source)
+selftests = -C tools/testing/selftests/rpmu KSRC="$(KSRC)"
 
-modules clean:
+.PHONY: modules samples clean install uninstall tools install-tools deb doc demo bench test test-long help
+
+modules:
 	+@tree=$$(tools/check-kernel "$(KDIR)" $(RUSTC)) && \
 	$(MAKE) -C "$$tree" M="$(CURDIR)" $(addprefix CC=,$(notdir $(kernel_cc))) $@
+
+clean:
+	+@$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
 
 samples:
 	+@$(MAKE) CONFIG_RPMU_SAMPLES=m modules
 
+# It builds nothing, so that root need not have the compilers or a cache of its own.
+install:
+	@grep -qsF "vermagic=$(release) " rpmu.ko || \
+		{ echo "rpmu: rpmu.ko is not built for $(release); run make first" >&2; exit 1; }
+	install -D -m 644 rpmu.ko "$(installed_module)"
+	$(if $(DESTDIR),,depmod "$(release)")
+
+uninstall:
+	rm -f "$(installed_module)"
+	$(if $(DESTDIR),,depmod "$(release)")
+
+tools:
+	+$(MAKE) -C tools/rpmu
+	+$(MAKE) $(selftests)
+
+install-tools:
+	+$(MAKE) -C tools/rpmu prefix="$(prefix)" install
+	+$(MAKE) $(selftests) INSTALL_PATH="$(DESTDIR)$(prefix)/libexec/rpmu/kselftests" install
+
+deb:
+	@tools/vm/enter tools/deb
+
 doc:
 	@tools/vm/enter tools/doc
-
-prepare:
-	@tools/rust-metadata "$(KDIR)"
 
 demo:
 	@tools/demo
@@ -30,15 +59,19 @@ bench:
 	@tools/vm/enter tools/bench $(CPUS)
 
 test test-long:
+	@[ $@ = test ] || tools/testing/install-roots
 	@tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" tools/testing/run-all $@
 
 help:
-	@echo 'make            build rpmu.ko against KDIR (default: the running kernel)'
-	@echo 'make samples    also build the modules in samples/rpmu'
-	@echo "make prepare    regenerate the Rust metadata that Debian's headers lack"
-	@echo 'make clean      remove what make built'
-	@echo "make doc        build the manual and the wrapper's rustdoc"
-	@echo 'make demo       record with rpmu in a virtual machine, on modelled hardware'
-	@echo 'make bench      compare the cost of a sample with the built-in drivers, on the model'
-	@echo 'make test       run the linters, the host tests and the kselftests'
-	@echo "make test-long  run perf's own tests, and the slow suites"
+	@echo 'make                build rpmu.ko against KDIR (default: the running kernel)'
+	@echo 'make install        install it; "make uninstall" removes it'
+	@echo 'make samples        also build the modules in samples/rpmu'
+	@echo 'make clean          remove what those built'
+	@echo 'make tools          build the rpmu command and the kselftests'
+	@echo 'make install-tools  install them under prefix (default: /usr/local)'
+	@echo 'make deb            build the rpmu-dkms and rpmu packages, into dist/'
+	@echo "make doc            build the manual and the wrapper's rustdoc"
+	@echo 'make demo           record with rpmu in a virtual machine, on modelled hardware'
+	@echo 'make bench          compare the cost of a sample with the built-in drivers, on the model'
+	@echo 'make test           run the linters, the host tests and the kselftests'
+	@echo 'make test-long      run the slow suites: churn, the debug kernel and installing'

@@ -11,7 +11,7 @@ BEGIN {
 		"|^perf::callbacks::(start|stop|read)::"
 	# Each of these is safe in an NMI.
 	KERNEL = "^(mem(cpy|set|move)|(sched|local)_clock|copy_from_(user_nmi|kernel_nofault)" \
-		"|perf_event_update_userpage|__SCT__rpmu_perf_(event_(overflow|account_interrupt)" \
+		"|irq_work_queue|perf_event_update_userpage|__SCT__rpmu_perf_(event_(overflow|account_interrupt)" \
 		"|prepare_sample|sample_event_took)|__x86_return_thunk|__fentry__" \
 		"|__stack_chk_fail|__x86_indirect_thunk_.*)$"
 	# The calls through a pointer: to the sources above, the APIC, and an event's own handler.
