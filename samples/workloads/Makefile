@@ -2,7 +2,7 @@
 
 OUTPUT ?= .
 CFLAGS := -O2 -g -Wall -Wextra $(USERCFLAGS)
-programs := $(OUTPUT)/cache-misses $(OUTPUT)/branches
+programs := $(OUTPUT)/cache-misses $(OUTPUT)/branches $(OUTPUT)/hot-pages
 
 .PHONY: all install clean
 

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# The rpmu command. OUTPUT is cargo's target directory.
+
+CARGO ?= cargo
+OUTPUT ?= target
+CFLAGS ?= -O2
+prefix ?= /usr/local
+
+built := $(abspath $(OUTPUT))/release
+manual := $(built)/manual
+root := $(DESTDIR)$(prefix)
+
+.PHONY: all install clean
+
+all: $(built)/move-pages
+	CARGO_TARGET_DIR=$(abspath $(OUTPUT)) $(CARGO) build --release --locked
+	$(built)/rpmu write-manual $(manual)
+
+$(built)/move-pages: move-pages.c
+	mkdir -p $(@D)
+	$(CC) -Wall -Wextra $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $<
+
+# After "make", root needs no cargo of its own: rustup's is seldom on its PATH.
+install: $(if $(shell command -v $(firstword $(CARGO))),all)
+	install -D -t $(root)/bin $(built)/rpmu
+	install -D -t $(root)/libexec/rpmu $(built)/move-pages
+	install -D -m 644 -t $(root)/share/man/man1 $(manual)/*.1
+	install -D -m 644 $(manual)/rpmu.bash $(root)/share/bash-completion/completions/rpmu
+	install -D -m 644 -t $(root)/share/zsh/$(zsh_functions) $(manual)/_rpmu
+	install -D -m 644 -t $(root)/share/fish/vendor_completions.d $(manual)/rpmu.fish
+
+# Debian's zsh does not look in /usr/share/zsh/site-functions.
+zsh_functions ?= $(if $(filter /usr,$(prefix)),vendor-completions,site-functions)
+
+clean:
+	$(RM) -r $(OUTPUT)

@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The user's command: `rpmu status`, `rpmu hot` and `rpmu selftest`.
+
+#![forbid(unsafe_code)]
+
+mod cli;
+mod cpu;
+mod files;
+mod hot;
+mod manual;
+mod pmu;
+mod selftest;
+mod status;
+mod stop;
+mod text;
+mod units;
+
+use clap::Parser;
+use cli::{Cli, Command};
+use std::{io, process::ExitCode};
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Status(options) => status::run(&options),
+        Command::Hot(options) => hot::run(&options),
+        Command::Selftest(options) => selftest::run(&options),
+        Command::WriteManual { directory } => manual::write(&directory),
+    };
+    result.unwrap_or_else(|error| {
+        // Only our own output fails with no context, and `| head` is no fault.
+        let kind = error
+            .chain()
+            .next()
+            .and_then(|outermost| outermost.downcast_ref::<io::Error>());
+        if kind.map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+            eprintln!("rpmu: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}
