@@ -13,13 +13,13 @@ use std::{
 };
 
 /// The helper's limit.
-pub const BATCH: usize = 512;
+const BATCH: usize = 512;
 
 /// The node that a page is on.
 pub type Place = Result<u16, Errno>;
 
 pub trait Numa {
-    /// Moves up to [`BATCH`] pages of one process to `node`, or with none only finds them.
+    /// Moves one of the [`batches`] to `node`, or with none only finds them.
     fn move_pages(&mut self, pages: &[Key], node: Option<u16>) -> Result<Vec<Place>>;
 }
 

@@ -3,7 +3,7 @@
 //! Chooses the pages to move, within the budget and the rate, and moves them.
 
 use super::{
-    numa::{batches, Numa, BATCH},
+    numa::{batches, Numa, Place},
     pages::{Key, Page, Pages},
 };
 use crate::cli::Hot;
@@ -50,7 +50,7 @@ impl Promotion {
 
     /// A page that something else moved back must rest, and then earn its heat afresh.
     fn wants(&self, page: &Page, now: Duration) -> bool {
-        page.node.is_some_and(|node| node != self.node)
+        page.node != Some(self.node)
             && page.unspent_heat >= self.min_heat
             && now.as_secs() >= page.rests_until.into()
             && !(self.dry_run && page.promoted)
@@ -107,45 +107,52 @@ impl Promotion {
         pages: &mut Pages,
         numa: &mut impl Numa,
     ) -> Result<()> {
-        // The kernel reports a page that was there already as moved.
-        let mut moving = Vec::with_capacity(BATCH);
+        // The kernel would report a page that was there already as moved.
+        let mut moving = Vec::new();
         for (&key, place) in batch.iter().zip(numa.move_pages(batch, None)?) {
-            match pages.get_mut(key) {
-                Some(page) if place == Ok(self.node) => page.node = Some(self.node),
+            match (pages.get_mut(key), place) {
+                (Some(page), Ok(node)) if node == self.node => page.node = Some(node),
+                (Some(page), place) if self.dry_run || place.is_err() => {
+                    self.settle(page, place, now)
+                }
                 _ => moving.push(key),
             }
         }
         if moving.is_empty() {
             return Ok(());
         }
-        let mut outcomes = vec![Ok(self.node); moving.len()];
-        if !self.dry_run {
-            // A call that fails part way does not say which pages it did move.
-            let claimed = numa.move_pages(&moving, Some(self.node))?;
-            let found = numa.move_pages(&moving, None)?;
-            for ((outcome, claimed), found) in outcomes.iter_mut().zip(claimed).zip(found) {
-                if found != Ok(self.node) {
-                    *outcome = claimed;
-                }
-            }
-        }
-        for (key, outcome) in moving.into_iter().zip(outcomes) {
-            let Some(page) = pages.get_mut(key) else {
-                continue;
-            };
-            page.unspent_heat = 0.0;
-            page.rests_until = (now + self.rest).as_secs_f64().ceil() as u32;
-            match outcome {
-                Ok(node) => {
-                    page.promoted = true;
-                    page.node = if self.dry_run { page.node } else { Some(node) };
-                    self.pages += 1;
-                    self.bytes += page.size();
-                }
-                Err(error) => *self.failures.entry(explain(error)).or_default() += 1,
+        // A call that fails part way does not say which pages it did move.
+        let claimed = numa.move_pages(&moving, Some(self.node))?;
+        let found = numa.move_pages(&moving, None)?;
+        for ((key, claimed), found) in moving.into_iter().zip(claimed).zip(found) {
+            if let Some(page) = pages.get_mut(key) {
+                self.settle(
+                    page,
+                    if found == Ok(self.node) {
+                        found
+                    } else {
+                        claimed
+                    },
+                    now,
+                );
             }
         }
         Ok(())
+    }
+
+    /// Takes note of an attempt that left `page` at `place`.
+    fn settle(&mut self, page: &mut Page, place: Place, now: Duration) {
+        page.unspent_heat = 0.0;
+        page.rests_until = (now + self.rest).as_secs_f64().ceil() as u32;
+        match place {
+            Ok(node) => {
+                page.promoted = true;
+                page.node = Some(node);
+                self.pages += 1;
+                self.bytes += page.size();
+            }
+            Err(error) => *self.failures.entry(explain(error)).or_default() += 1,
+        }
     }
 }
 
@@ -165,7 +172,7 @@ fn explain(error: Errno) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::hot::{numa::Place, pages::SMALL_PAGE};
+    use crate::hot::pages::SMALL_PAGE;
 
     /// Every page starts on node 1.
     #[derive(Default)]

@@ -18,6 +18,8 @@ const TROUBLE: [&str; 5] = [
 ];
 /// The rest of the log is none of a bug report's business.
 const RELEVANT: [&str; 4] = ["rpmu", "perf", "NMI", "RIP:"];
+/// The kernel says this each time that we set the sample rate.
+const OUR_DOING: &str = "interrupt throttling disabled";
 const MOST_LINES: usize = 200;
 
 pub struct KernelLog(File);
@@ -48,7 +50,8 @@ impl KernelLog {
                 .split_once(';')
                 .and_then(|(_, text)| text.lines().next())
                 .unwrap_or_default();
-            let is_relevant = RELEVANT.iter().any(|word| line.contains(word));
+            let is_relevant =
+                RELEVANT.iter().any(|word| line.contains(word)) && !line.contains(OUR_DOING);
             if is_trouble(line) && lines.len() < 2 * MOST_LINES
                 || is_relevant && lines.len() < MOST_LINES
             {

@@ -166,7 +166,7 @@ fn describe(machine: &Machine) -> Vec<String> {
     let mut lines = words::cpu(&machine.cpu);
     let microcode = files::read("/sys/devices/system/cpu/cpu0/microcode/version");
     lines.push(format!(
-        "Linux {}, {} CPUs, microcode {}",
+        "Linux {}; online CPUs: {}; microcode: {}",
         machine.kernel.release,
         files::read_list("/sys/devices/system/cpu/online").map_or(0, |cpus| cpus.len()),
         microcode.unwrap_or(String::from("unknown")),

@@ -15,7 +15,7 @@ pub fn for_machine(machine: &Machine) -> String {
     let scope = if whole_machine {
         "-a -- sleep 1"
     } else {
-        "-- sh -c 'seq 1000000 | cksum'"
+        "-- sh -c 'seq 100000 | cksum'"
     };
     format!(
         "{sudo}perf record -F 200 {} {scope}",
