@@ -7,7 +7,7 @@
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
-#include "totals.h"
+#include "noise.h"
 
 #define LAPS 100000
 
@@ -19,7 +19,6 @@ FIXTURE(counters) {
 FIXTURE_SETUP(counters)
 {
 	NEEDS_INTEL();
-	NEEDS_MODEL();
 	pin_to_cpu(core_cpu());
 }
 
@@ -74,8 +73,8 @@ TEST_F(counters, a_group_counts_exactly)
 		one_lap[i] = event_count(&events[i]) - warm[i];
 	run(&events[0], 1 + LAPS);
 	for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-		EXPECT_EQ(warm[i] + 2 * one_lap[i] + LAPS * members[i].per_lap,
-			  event_count(&events[i]));
+		EXPECT_ABOUT(warm[i] + 2 * one_lap[i] + LAPS * members[i].per_lap,
+			     event_count(&events[i]));
 }
 
 TEST_F(counters, a_running_counter_can_be_read)
@@ -89,7 +88,7 @@ TEST_F(counters, a_running_counter_can_be_read)
 	event_enable(&event);
 	for (int i = 1; i <= 30; i++) {
 		counted_loop(10000, &word);
-		ASSERT_EQ(i * COUNTED_LOOP_STORES, event_count(&event) / 10000)
+		ASSERT_ABOUT(i * COUNTED_LOOP_STORES, event_count(&event) / 10000)
 			TH_LOG("read %d", i);
 	}
 }
@@ -108,13 +107,15 @@ TEST_F(counters, misses_follow_the_workload)
 	run(&branches, LAPS);
 	EXPECT_LT(event_count(&branches), LAPS / 100);
 	EXPECT_LT(event_count(&references), LAPS / 100);
+	evict(buffer);
 	while_enabled(&branches) {
 		guessing_loop(LAPS);
 		missing_loop(LAPS, buffer, BIG_BUFFER);
 	}
 	EXPECT_GT(event_count(&branches), LAPS * 4 / 10);
 	EXPECT_LT(event_count(&branches), LAPS * 6 / 10);
-	EXPECT_GT(event_count(&misses), LAPS * 99 / 100);
+	/* A real core fetches lines in pairs. */
+	EXPECT_GT(event_count(&misses), is_exact() ? LAPS * 99 / 100 : LAPS / 4);
 	EXPECT_GE(event_count(&references), event_count(&misses));
 }
 
@@ -124,6 +125,7 @@ TEST_F(counters, cache_events_share_the_offcore_registers)
 	char *buffer = big_buffer();
 	struct event events[3];
 
+	NEEDS_EXACT("it knows the sizes of the caches");
 	reads.type = PERF_TYPE_HW_CACHE;
 	misses = reads;
 	misses.config |= PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
@@ -152,14 +154,15 @@ TEST_F(counters, more_events_than_counters_take_turns)
 {
 	struct perf_event_attr attr = raw(BRANCHES);
 	struct event events[14];
-	__u64 total = 0;
+	/* A turn lasts a timer tick, and a real core does much in one. */
+	__u64 total = 0, laps = (on_model() ? 10 : 1000) * LAPS;
 
 	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
 		events[i] = event_open(attr, NULL);
 		event_enable(&events[i]);
 	}
-	counted_loop(10 * LAPS, &word);
+	counted_loop(laps, &word);
 	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
 		struct { __u64 count, enabled, running; } reading;
 
@@ -169,7 +172,7 @@ TEST_F(counters, more_events_than_counters_take_turns)
 		total += reading.count;
 	}
 	/* All the counters were busy all the time. */
-	EXPECT_EQ(general_counters() * COUNTED_LOOP_BRANCHES, total / (10 * LAPS));
+	EXPECT_ABOUT(general_counters() * COUNTED_LOOP_BRANCHES, total / laps);
 }
 
 TEST_F(counters, a_group_must_fit)
@@ -194,8 +197,8 @@ TEST_F(counters, an_event_moves_to_make_room)
 		counted_loop(LAPS, &word);
 		run(&fixed, LAPS);
 	}
-	EXPECT_EQ(2 * COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&flexible) / 1000);
-	EXPECT_EQ(COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&fixed) / 1000);
+	EXPECT_ABOUT(2 * COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&flexible) / 1000);
+	EXPECT_ABOUT(COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000, event_count(&fixed) / 1000);
 }
 
 TEST_F(counters, a_sample_carries_the_counts_of_its_group)
@@ -214,10 +217,11 @@ TEST_F(counters, a_sample_carries_the_counts_of_its_group)
 		__u64 laps = sample.values[0] / COUNTED_LOOP_LOADS;
 
 		ASSERT_EQ(2, sample.nr_values);
-		ASSERT_LT(llabs((long long)(sample.values[1] / COUNTED_LOOP_STORES - laps)), 10);
+		ASSERT_LT(llabs((long long)(sample.values[1] / COUNTED_LOOP_STORES - laps)),
+			  is_exact() ? 10 : 10 + laps / 50);
 		samples++;
 	}
-	EXPECT_GE(samples, LAPS / 1000 - 1);
+	EXPECT_GE(samples, at_least(LAPS / 1000 - 1));
 }
 
 TEST_F(counters, a_hybrid_event_counts_only_on_its_own_cores)
@@ -239,7 +243,7 @@ TEST_F(counters, a_hybrid_event_counts_only_on_its_own_cores)
 			counted_loop(LAPS, &word);
 		}
 	}
-	EXPECT_EQ(2 * COUNTED_LOOP_BRANCHES * 10, event_count(&event) / (LAPS / 10));
+	EXPECT_ABOUT(2 * COUNTED_LOOP_BRANCHES * 10, event_count(&event) / (LAPS / 10));
 }
 
 TEST_F(counters, bad_events_are_refused)
@@ -266,6 +270,7 @@ TEST_F(counters, registers_are_left_as_they_were_found)
 	__u64 before[ARRAY_SIZE(msrs)];
 	struct event leader;
 
+	NEEDS_EXACT("it writes to the global control");
 	NEEDS_RPMU(core_pmu());
 	write_msr(core_cpu(), 0x38f, 0xff);
 	for (size_t i = 0; i < ARRAY_SIZE(msrs); i++)

@@ -9,13 +9,15 @@
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
-#include "totals.h"
+#include "noise.h"
 
 #define OP_L3_MISS_ONLY		BIT(16)
 #define OP_COUNT_OPS		BIT(19)
+#define OP_RIP_INVALID		BIT(38)
 #define FETCH_RANDOMISE		BIT(57)
 #define FETCH_L3_MISS_ONLY	BIT(59)
 #define SOFTWARE_FILTER		1
+#define PAGE			4096
 
 #define MEMORY_FIELDS \
 	(PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_WEIGHT)
@@ -28,7 +30,6 @@ FIXTURE(ibs) {
 FIXTURE_SETUP(ibs)
 {
 	SKIP_UNLESS(pmu_type("ibs_op") >= 0, "this CPU has no IBS");
-	NEEDS_MODEL();
 	pin_to_cpu(0);
 	self->op = (struct perf_event_attr) {
 		.type = pmu_type("ibs_op"),
@@ -51,11 +52,18 @@ static struct event record(struct perf_event_attr attr, const char *buffer)
 {
 	struct event event = event_open(attr, NULL);
 
+	evict(buffer);
 	while_enabled(&event) {
 		missing_loop(50000, buffer, BIG_BUFFER);
 		hitting_loop(500000, buffer, 4096);
 	}
 	return event;
+}
+
+/* Seven registers, then the branch target and the fourth data register where they exist. */
+static unsigned int op_raw_size(void)
+{
+	return 4 + 8 * (7 + __builtin_popcount(ibs_caps() & (BIT(5) | BIT(10))));
 }
 
 static __u64 physical(__u64 address)
@@ -75,8 +83,11 @@ TEST_F(ibs, op_samples_both_loops)
 	unsigned int missing = 0, hitting = 0;
 
 	for_each_sample(&event, sample) {
-		ASSERT_EQ(68, sample.raw_size);
+		ASSERT_EQ(op_raw_size(), sample.raw_size);
 		ASSERT_EQ(ibs_caps(), sample.ibs_caps);
+		/* Real hardware sometimes misses the address. */
+		if (!is_exact() && sample.ibs[OP_DATA] & OP_RIP_INVALID)
+			continue;
 		/* Enabled and valid. */
 		ASSERT_EQ(BIT(17) | BIT(18), sample.ibs[OP_CTL] & 0xffff0000);
 		ASSERT_EQ(sample.ip, sample.ibs[OP_RIP]);
@@ -86,8 +97,8 @@ TEST_F(ibs, op_samples_both_loops)
 		missing += in_loop(sample.ip, missing_loop);
 		hitting += in_loop(sample.ip, hitting_loop);
 	}
-	EXPECT_GT(missing, 400);
-	EXPECT_GT(hitting, 100);
+	EXPECT_GT(missing, some_of(400));
+	EXPECT_GT(hitting, some_of(100));
 }
 
 TEST_F(ibs, op_l3missonly_keeps_only_misses)
@@ -102,18 +113,21 @@ TEST_F(ibs, op_l3missonly_keeps_only_misses)
 	while_enabled(&event)
 		hitting_loop(3000000, self->buffer, 4096);
 	drain(&event);
+	evict(self->buffer);
 	while_enabled(&event) {
 		missing_loop(250000, self->buffer, BIG_BUFFER);
 		hitting_loop(500000, self->buffer, 4096);
 	}
 	for_each_sample(&event, sample) {
 		/* It missed L1 and L2. */
-		ASSERT_EQ(BIT(7) | BIT(20), sample.ibs[OP_DATA3] & (BIT(7) | BIT(20)));
+		if (is_exact())
+			ASSERT_EQ(BIT(7) | BIT(20), sample.ibs[OP_DATA3] & (BIT(7) | BIT(20)));
 		missing += sample.ip == missing_load;
 		samples++;
 	}
-	EXPECT_GT(missing, 3000);
-	EXPECT_GE(100 * missing, 95 * samples);
+	/* A real core tags any operation in the stalled loop, and few of those are the load. */
+	EXPECT_GT(missing, is_exact() ? 3000 : 5);
+	EXPECT_GE(100 * missing, (is_exact() ? 95 : 75) * samples);
 }
 
 TEST_F(ibs, op_describes_loads)
@@ -126,6 +140,7 @@ TEST_F(ibs, op_describes_loads)
 	self->op.config = OP_COUNT_OPS;
 	self->op.sample_period = 4096;
 	event = event_open(self->op, NULL);
+	evict(self->buffer);
 	while_enabled(&event) {
 		missing_loop(250000, self->buffer, BIG_BUFFER);
 		hitting_loop(250000, self->buffer, 4096);
@@ -139,20 +154,25 @@ TEST_F(ibs, op_describes_loads)
 				ASSERT_EQ(PERF_MEM_OP_NA, (int)source.mem_op);
 			continue;
 		}
+		/* On real hardware, an address may be flagged as not valid. */
+		if (!is_exact() && !(sample.addr && sample.phys_addr))
+			continue;
 		ASSERT_EQ(PERF_MEM_OP_LOAD, (int)source.mem_op);
 		ASSERT_LT(sample.addr - (__u64)self->buffer, BIG_BUFFER);
 		ASSERT_EQ(physical(sample.addr), sample.phys_addr);
 		if (source.mem_lvl_num == PERF_MEM_LVLNUM_RAM) {
 			/* The model's latency for the line. */
-			ASSERT_EQ(200 + sample.addr / CACHE_LINE % 200, sample.weight);
+			if (is_exact())
+				ASSERT_EQ(200 + sample.addr / CACHE_LINE % 200, sample.weight);
+			ASSERT_GT(sample.weight, 0);
 			from_ram += sample.ip == missing_load;
 		} else if (source.mem_lvl_num == PERF_MEM_LVLNUM_L1) {
 			ASSERT_EQ(0, sample.weight);
 			from_l1 += sample.ip == hitting_load;
 		}
 	}
-	EXPECT_GT(from_ram, 25);
-	EXPECT_GT(from_l1, 25);
+	EXPECT_GT(from_ram, some_of(25));
+	EXPECT_GT(from_l1, some_of(25));
 }
 
 TEST_F(ibs, op_cnt_ctl_counts_instructions_not_cycles)
@@ -178,12 +198,14 @@ TEST_F(ibs, op_ldlat_keeps_only_slower_loads)
 	SKIP_UNLESS(pmu_has("ibs_op", "format/ldlat"), "needs Zen 5");
 	self->op.config1 = 300;
 	self->op.sample_type = PERF_SAMPLE_WEIGHT;
+	if (!is_exact())
+		self->op.sample_period = 2048;
 	event = record(self->op, self->buffer);
 	for_each_sample(&event, sample) {
 		ASSERT_GT(sample.weight, 300);
 		samples++;
 	}
-	EXPECT_GT(samples, 200);
+	EXPECT_GT(samples, some_of(200));
 }
 
 TEST_F(ibs, op_strmst_reaches_the_hardware)
@@ -193,8 +215,8 @@ TEST_F(ibs, op_strmst_reaches_the_hardware)
 	SKIP_UNLESS(pmu_has("ibs_op", "format/strmst"), "needs Zen 6");
 	self->op.config1 = BIT(12);
 	event = record(self->op, self->buffer);
-	/* No store streams in the model. */
-	EXPECT_EQ(0, drain(&event));
+	/* No store streams in the model, and none in these loops. */
+	EXPECT_ABOUT(0, drain(&event));
 }
 
 TEST_F(ibs, call_chain_and_registers_are_those_of_the_interrupt)
@@ -212,9 +234,11 @@ TEST_F(ibs, call_chain_and_registers_are_those_of_the_interrupt)
 		ASSERT_GE(sample.nr_callchain, 2);
 		ASSERT_EQ(sample.intr_reg, sample.callchain[1]);
 		ASSERT_FALSE(is_kernel(sample.user_reg));
-		differing += sample.ip == missing_load && sample.user_reg != missing_load;
+		/* Real hardware tags the load no more often than the rest of its loop. */
+		if (is_exact() ? sample.ip == missing_load : in_loop(sample.ip, missing_loop))
+			differing += sample.user_reg != sample.ip;
 	}
-	EXPECT_GT(differing, 200);
+	EXPECT_GT(differing, is_exact() ? 200 : 0);
 }
 
 TEST_F(ibs, fetch_samples_the_loop)
@@ -225,17 +249,21 @@ TEST_F(ibs, fetch_samples_the_loop)
 	self->fetch.config = FETCH_RANDOMISE;
 	event = record(self->fetch, self->buffer);
 	for_each_sample(&event, sample) {
-		ASSERT_EQ(36, sample.raw_size);
+		ASSERT_EQ(ibs_caps() & BIT(9) ? 36 : 28, sample.raw_size);
 		/* Enabled, valid and randomised. */
 		ASSERT_EQ(BIT(48) | BIT(49) | FETCH_RANDOMISE,
 			  sample.ibs[FETCH_CTL] & (BIT(48) | BIT(49) | FETCH_RANDOMISE));
 		ASSERT_EQ(sample.ip, sample.ibs[FETCH_LIN]);
 		if (in_loop(sample.ip, hitting_loop)) {
-			ASSERT_EQ(physical(sample.ip), sample.ibs[FETCH_PHYS]);
+			/* A real fetch may be abandoned before it has a physical address. */
+			if (is_exact() || sample.ibs[FETCH_CTL] & BIT(52))
+				ASSERT_EQ(physical(sample.ip) / PAGE, sample.ibs[FETCH_PHYS] / PAGE);
+			if (is_exact())
+				ASSERT_EQ(sample.ip % PAGE, sample.ibs[FETCH_PHYS] % PAGE);
 			hitting++;
 		}
 	}
-	EXPECT_GT(hitting, 100);
+	EXPECT_GT(hitting, some_of(100));
 }
 
 /* Sweeps the kernel's code out of the caches, then runs it. */
@@ -259,6 +287,7 @@ TEST_F(ibs, fetch_l3missonly_keeps_only_misses)
 	unsigned int samples = 0;
 	struct event event;
 
+	NEEDS_EXACT("it sweeps code out of a small L3");
 	SKIP_UNLESS(pmu_has("ibs_fetch", "format/l3missonly"), "needs Zen 4");
 	self->fetch.config = FETCH_L3_MISS_ONLY;
 	event = record_cold_code(self->fetch, self->buffer);
@@ -274,6 +303,7 @@ TEST_F(ibs, fetchlat_keeps_only_slower_fetches)
 	unsigned int samples = 0;
 	struct event event;
 
+	NEEDS_EXACT("it sweeps code out of a small L3");
 	SKIP_UNLESS(pmu_has("ibs_fetch", "format/fetchlat"), "needs Zen 6");
 	self->fetch.config1 = 300;
 	event = record_cold_code(self->fetch, self->buffer);
@@ -289,6 +319,7 @@ TEST_F(ibs, a_long_period_runs_in_pieces)
 	struct event event;
 	unsigned int samples = 0;
 
+	NEEDS_EXACT("it counts on one fetch for each lap");
 	/* The fetch unit counts to 0xffff0 at most. */
 	self->fetch.sample_period = 0x180000;
 	self->fetch.sample_type = PERF_SAMPLE_PERIOD;
@@ -343,11 +374,12 @@ TEST_F(ibs, two_events_take_turns)
 
 	EXPECT_EQ(EINVAL, open_errno(self->op, first.fd));
 	event_enable(&first);
+	/* A turn lasts a timer tick, and a real core does much in one. */
 	while_enabled(&second)
-		hitting_loop(2000000, self->buffer, 4096);
+		hitting_loop(on_model() ? 2000000 : 200000000, self->buffer, 4096);
 	event_disable(&first);
-	EXPECT_GT(drain(&first), 25);
-	EXPECT_GT(drain(&second), 25);
+	EXPECT_GT(drain(&first), some_of(25));
+	EXPECT_GT(drain(&second), some_of(25));
 }
 
 TEST_F(ibs, runs_beside_core_counters)
@@ -367,9 +399,9 @@ TEST_F(ibs, runs_beside_core_counters)
 		hitting_loop(300000, self->buffer, 4096);
 	event_disable(&op);
 	event_disable(&fetch);
-	EXPECT_EQ(6 * 300000 / 1000, event_count(&leader) / 1000);
-	EXPECT_GT(drain(&op), 75);
-	EXPECT_GT(drain(&fetch), 50);
+	EXPECT_ABOUT(6 * 300000 / 1000, event_count(&leader) / 1000);
+	EXPECT_GT(drain(&op), some_of(75));
+	EXPECT_GT(drain(&fetch), some_of(50));
 }
 
 TEST_F(ibs, precise_cycles_reach_the_op_unit)
@@ -381,7 +413,7 @@ TEST_F(ibs, precise_cycles_reach_the_op_unit)
 	self->op.precise_ip = 1;
 	event = record(self->op, self->buffer);
 	ASSERT_TRUE(next_sample(&event, &sample));
-	EXPECT_EQ(68, sample.raw_size);
+	EXPECT_EQ(op_raw_size(), sample.raw_size);
 }
 
 TEST_F(ibs, privilege_levels_are_filtered)
@@ -403,7 +435,7 @@ TEST_F(ibs, privilege_levels_are_filtered)
 			ASSERT_EQ(i >> 1, is_kernel(sample.ip));
 			samples++;
 		}
-		EXPECT_GT(samples, 5);
+		EXPECT_GT(samples, some_of(5));
 		event_close(&event);
 	}
 }
@@ -438,7 +470,7 @@ TEST_F(ibs, an_ordinary_user_sees_no_kernel_or_physical_address)
 			ASSERT_EQ(0, sample.ibs[i ? FETCH_PHYS : OP_PHYS]);
 			samples++;
 		}
-		EXPECT_GT(samples, 10);
+		EXPECT_GT(samples, some_of(10));
 		event_close(&event);
 	}
 }

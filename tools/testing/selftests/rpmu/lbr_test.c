@@ -7,7 +7,7 @@
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
-#include "totals.h"
+#include "noise.h"
 
 #define LAPS		50000
 #define LBR_CONTROL	0x14ce
@@ -23,7 +23,6 @@ FIXTURE(lbr) {
 FIXTURE_SETUP(lbr)
 {
 	NEEDS_INTEL();
-	NEEDS_MODEL();
 	pin_to_cpu(core_cpu());
 }
 
@@ -37,7 +36,6 @@ FIXTURE(logging) {
 FIXTURE_SETUP(logging)
 {
 	SKIP_UNLESS(pmu_has(core_pmu(), "caps/branch_counter_nr"), "this CPU has no branch counters");
-	NEEDS_MODEL();
 	pin_to_cpu(core_cpu());
 }
 
@@ -116,7 +114,7 @@ static void check_counts(struct __test_metadata *_metadata, struct event *event,
 	}
 	EXPECT_GT(entries, 500);
 	/* The return from an interrupt takes some counts with it, and is then filtered out. */
-	EXPECT_LE(wrong, entries / 200);
+	EXPECT_LE(wrong, entries / (is_exact() ? 200 : 20));
 }
 
 #define CHECK_COUNTS(event, ...) do {					\
@@ -146,7 +144,8 @@ TEST_F(lbr, entries_follow_the_loop)
 				if (entry->from != lap[step] || i + 1 == sample.nr_branches)
 					continue;
 				ASSERT_EQ(types[step], (int)entry->type);
-				ASSERT_GT((int)entry->cycles, 0);
+				/* A real core can retire two branches in a cycle. */
+				ASSERT_GE((int)entry->cycles, is_exact());
 				ASSERT_EQ(lap[step - 1], entry[1].from);
 			}
 		}
@@ -222,7 +221,9 @@ TEST_F(lbr, a_precise_sample_has_the_branches_before_its_instruction)
 	struct perf_event_attr attr = sampler(STORES, ANY);
 	unsigned int in_loop = 0;
 	struct event event;
+	__u64 last;
 
+	NEEDS_PRECISE();
 	attr.precise_ip = 2;
 	attr.sample_period = 1000;
 	attr.sample_type |= PERF_SAMPLE_IP;
@@ -232,11 +233,12 @@ TEST_F(lbr, a_precise_sample_has_the_branches_before_its_instruction)
 		if (sample.ip < (__u64)counted_loop || sample.ip > lap_end)
 			continue;
 		ASSERT_GT(sample.nr_branches, 0);
-		ASSERT_EQ(sample.ip < after_2_loads ? after_1_load : after_5_loads,
-			  sample.branches[0].from);
-		in_loop++;
+		last = sample.ip < after_2_loads ? after_1_load : after_5_loads;
+		if (is_exact())
+			ASSERT_EQ(last, sample.branches[0].from);
+		in_loop += sample.branches[0].from == last;
 	}
-	EXPECT_GE(in_loop, LAPS * COUNTED_LOOP_STORES / 1000 - 1);
+	EXPECT_GE(in_loop, at_least(LAPS * COUNTED_LOOP_STORES / 1000 - 1));
 }
 
 TEST_F(lbr, a_counting_event_turns_it_on)
@@ -340,8 +342,9 @@ TEST_F(logging, mispredictions_are_flagged_and_logged)
 		for (size_t i = 0; i < sample.nr_branches; i++, entries++) {
 			if (!sample.branches[i].mispred)
 				continue;
-			ASSERT_GE(sample.counts[i] >> 2, 1);
-			missed++;
+			/* A real count may land in the next entry. */
+			ASSERT_GE(sample.counts[i] >> 2, is_exact());
+			missed += sample.counts[i] >> 2 >= 1;
 		}
 	}
 	EXPECT_GT(missed, entries / 20);
@@ -374,6 +377,7 @@ TEST_F(logging, counts_are_in_group_order_and_skip_unlogged_members)
 
 TEST_F(logging, precise_samples_have_the_counts)
 {
+	NEEDS_PRECISE();
 	/* With the group's values each sample interrupts; without, they come in batches. */
 	for (int read_group = 0; read_group < 2; read_group++) {
 		struct perf_event_attr attr = sampler(BRANCHES, ANY | COUNTERS);
@@ -398,6 +402,7 @@ TEST_F(logging, precise_instructions_are_logged)
 	unsigned int logged = 0;
 	struct event event;
 
+	NEEDS_PRECISE();
 	NEEDS_RPMU(core_pmu());
 	attr.precise_ip = 3;
 	event = event_open(attr, NULL);
@@ -492,6 +497,7 @@ TEST_F(logging, a_group_that_leaves_is_wiped_once)
 	struct event leader = event_open_cpu(sampler(LOADS, ANY | COUNTERS), core_cpu());
 	__u64 fewest = -1;
 
+	NEEDS_EXACT("it counts the wipes");
 	for (int i = 1; i < 4; i++)
 		ASSERT_GE(try_open(sampler(STORES, ANY | COUNTERS), core_cpu(), leader.fd), 0);
 	event_enable(&bystander);

@@ -8,7 +8,7 @@
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
-#include "totals.h"
+#include "noise.h"
 
 #define LAPS	200000
 #define PERIOD	1000
@@ -23,8 +23,8 @@ FIXTURE(pebs) {
 FIXTURE_SETUP(pebs)
 {
 	NEEDS_INTEL();
-	NEEDS_MODEL();
 	pin_to_cpu(core_cpu());
+	NEEDS_PRECISE();
 }
 
 FIXTURE_TEARDOWN(pebs)
@@ -69,13 +69,14 @@ TEST_F(pebs, samples_name_the_instruction_or_the_next)
 		work(&event, LAPS);
 		/* A few loads come before the loop, and one of them may be sampled. */
 		EXPECT_GE(samples_at(&event, hitting_load + (level == 1) * LOAD_BYTES, level > 1),
-			  LAPS / PERIOD - 1);
+			  at_least(LAPS / PERIOD - 1));
 		event_close(&event);
 	}
 }
 
 TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
 {
+	NEEDS_EXACT("it counts interrupts");
 	for (int wake = 0; wake < 2; wake++) {
 		struct perf_event_attr attr = precise(LOADS, 0);
 		__u64 nmis = model_total(TOTAL_NMIS);
@@ -98,15 +99,16 @@ TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
 TEST_F(pebs, a_running_count_includes_the_records_that_wait)
 {
 	struct event event = event_open(precise(STORES, 0), NULL);
-	unsigned long word;
+	unsigned long word, samples;
 
 	event_enable(&event);
 	for (int i = 1; i <= 30; i++) {
 		counted_loop(10000, &word);
-		ASSERT_EQ(i * COUNTED_LOOP_STORES, event_count(&event) / 10000);
+		ASSERT_ABOUT(i * COUNTED_LOOP_STORES, event_count(&event) / 10000);
 	}
 	event_disable(&event);
-	EXPECT_EQ(event_count(&event) / PERIOD, drain(&event));
+	samples = drain(&event);
+	EXPECT_ABOUT(event_count(&event) / PERIOD, samples);
 }
 
 TEST_F(pebs, no_record_is_lost_when_a_restart_stretches_the_period)
@@ -116,6 +118,7 @@ TEST_F(pebs, no_record_is_lost_when_a_restart_stretches_the_period)
 	struct event event;
 	unsigned long word;
 
+	NEEDS_EXACT("it allows for no skid");
 	/* Each restart with less than 128 to go counts 128, so each round has one sample. */
 	attr.precise_ip = 3;
 	attr.sample_period = 128;
@@ -139,8 +142,8 @@ TEST_F(pebs, the_period_of_a_batched_event_can_be_changed)
 		ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_PERIOD, &period));
 		hitting_loop(LAPS, page, sizeof(page));
 	}
-	EXPECT_EQ(LAPS / PERIOD * 3 / 2, (samples_at(&event, hitting_load, true) + 1) / 3 * 3);
-	EXPECT_EQ(2 * LAPS / PERIOD, event_count(&event) / PERIOD);
+	EXPECT_ABOUT(LAPS / PERIOD * 3 / 2, (samples_at(&event, hitting_load, true) + 1) / 3 * 3);
+	EXPECT_ABOUT(2 * LAPS / PERIOD, event_count(&event) / PERIOD);
 }
 
 TEST_F(pebs, batched_samples_belong_to_the_task_that_took_them)
@@ -168,8 +171,8 @@ TEST_F(pebs, batched_samples_belong_to_the_task_that_took_them)
 		ASSERT_EQ(is_child ? child : getpid(), sample.pid);
 		samples[is_child]++;
 	}
-	EXPECT_GT(samples[0], 250);
-	EXPECT_GT(samples[1], 250);
+	EXPECT_GT(samples[0], at_least(250));
+	EXPECT_GT(samples[1], at_least(250));
 }
 
 TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
@@ -178,6 +181,7 @@ TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 	__u64 times[2][LAPS / PERIOD] = {}, late = 0;
 	struct event events[2];
 
+	NEEDS_EXACT("two counters must overflow together");
 	/* The built-in driver dates records only by a stable clock, which QEMU's is not. */
 	NEEDS_RPMU(core_pmu());
 	/* The second samples the same loads, and is dated as it interrupts. */
@@ -215,8 +219,8 @@ TEST_F(pebs, events_that_share_the_buffer_get_their_own_fields)
 		samples[0] += sample.ip == hitting_load && sample.addr - (__u64)page < sizeof(page);
 	for_each_sample(&branches, sample)
 		samples[1] += in_loop(sample.ip, hitting_loop) && sample.intr_reg == (__u64)page;
-	EXPECT_GE(samples[0], 2 * LAPS / PERIOD - 1);
-	EXPECT_GE(samples[1], LAPS / PERIOD - 1);
+	EXPECT_GE(samples[0], at_least(2 * LAPS / PERIOD - 1));
+	EXPECT_GE(samples[1], at_least(LAPS / PERIOD - 1));
 }
 
 TEST_F(pebs, a_sample_has_a_call_chain_and_its_own_registers)
@@ -232,7 +236,7 @@ TEST_F(pebs, a_sample_has_a_call_chain_and_its_own_registers)
 		samples += sample.user_reg == hitting_load && sample.nr_callchain > 1 &&
 			   in_loop(sample.callchain[1], hitting_loop);
 	}
-	EXPECT_GE(samples, LAPS / PERIOD * 9 / 10);
+	EXPECT_GE(samples, at_least(LAPS / PERIOD * 9 / 10));
 }
 
 TEST_F(pebs, slow_loads_have_an_address_a_source_and_a_latency)
@@ -244,7 +248,11 @@ TEST_F(pebs, slow_loads_have_an_address_a_source_and_a_latency)
 	struct event event, leader = open_mem_loads_leader();
 
 	attr.config1 = 100;
+	/* Real hardware times only a small share of the loads. */
+	if (!on_model())
+		attr.sample_period = 31;
 	event = event_open(attr, &leader);
+	evict(buffer);
 	while_enabled(&leader) {
 		hitting_loop(LAPS, page, sizeof(page));
 		missing_loop(LAPS, buffer, BIG_BUFFER);
@@ -257,7 +265,7 @@ TEST_F(pebs, slow_loads_have_an_address_a_source_and_a_latency)
 		from_ram += sample.ip == missing_load && sample.addr - (__u64)buffer < BIG_BUFFER &&
 			    source.mem_lvl_num == PERF_MEM_LVLNUM_RAM;
 	}
-	EXPECT_GT(from_ram, LAPS / PERIOD * 3 / 4);
+	EXPECT_GT(from_ram, some_of(LAPS / PERIOD * 3 / 4));
 }
 
 TEST_F(pebs, bad_events_are_refused)

@@ -9,7 +9,7 @@
 #include "event.h"
 #include "loops.h"
 #include "machine.h"
-#include "totals.h"
+#include "noise.h"
 
 #define IBS_COUNT_OPS BIT(19)
 #define LAPS 200000
@@ -42,7 +42,8 @@ FIXTURE_SETUP(pmu)
 	self->cpu = first_cpu(self->name);
 	SKIP_UNLESS(is_ibs ? pmu_type(self->name) >= 0 : pmu_has(self->name, "caps/branches"),
 		    "this CPU has no such PMU");
-	NEEDS_MODEL();
+	if (variant->precise)
+		NEEDS_PRECISE();
 	pin_to_cpu(self->cpu);
 	self->attr = (struct perf_event_attr) {
 		.type = pmu_type(self->name),
@@ -76,8 +77,15 @@ static unsigned int samples_in_work(struct event *event)
 	return samples;
 }
 
-/* The loop is worth LAPS / 4000 = 50 samples; timer ticks shift the phase. */
-#define ENOUGH 25
+/*
+ * The loop is worth LAPS / 4000 = 50 samples; timer ticks shift the phase. A real core fuses
+ * operations, and need not fetch a short loop for every lap.
+ */
+#define ENOUGH (is_exact() ? 25 : 5)
+
+/* The fewest events that @laps can count. */
+#define EVENTS_IN(laps) \
+	((laps) * variant->per_lap / 100 * (is_exact() || !strcmp(variant->name, "cpu") ? 99 : 10))
 
 TEST_F(pmu, samples_add_up_to_the_count)
 {
@@ -93,10 +101,10 @@ TEST_F(pmu, samples_add_up_to_the_count)
 		samples++;
 	}
 	EXPECT_GE(in_work, ENOUGH);
-	EXPECT_GE(event_count(&event), LAPS * variant->per_lap * 99 / 100);
+	EXPECT_GE(event_count(&event), EVENTS_IN(LAPS));
 	/* A period that ends just as the task is switched out is counted and not sampled. */
 	EXPECT_LE(samples, event_count(&event) / period + 1);
-	EXPECT_GE(samples + 2, event_count(&event) / period);
+	EXPECT_GE(samples + (is_exact() ? 2 : 2 + samples / 10), event_count(&event) / period);
 }
 
 TEST_F(pmu, samples_a_whole_cpu)
@@ -134,7 +142,7 @@ TEST_F(pmu, children_inherit)
 		}
 		ASSERT_GT(wait(NULL), 0);
 	}
-	EXPECT_GE(event_count(&event), 10 * LAPS * variant->per_lap * 99 / 100);
+	EXPECT_GE(event_count(&event), EVENTS_IN(10 * LAPS));
 }
 
 TEST_F(pmu, frequency_mode_tunes_the_period)
@@ -204,7 +212,8 @@ TEST_F(pmu, refresh_stops_after_so_many_samples)
 
 	ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_REFRESH, 3));
 	work(LAPS);
-	EXPECT_EQ(3, drain(&event));
+	/* The event is stopped by an interrupt, which a real core may outrun. */
+	EXPECT_ABOUT(3, drain(&event));
 }
 
 TEST_F(pmu, a_bpf_program_decides_which_samples_to_keep)
@@ -262,6 +271,7 @@ TEST_F(pmu, works_on_a_cpu_that_came_back)
 	static const char online[] = "/sys/devices/system/cpu/cpu1/online";
 	struct event event;
 
+	NEEDS_EXACT("it takes a CPU offline");
 	SKIP_UNLESS(!access(online, W_OK), "needs a second CPU");
 	SKIP_UNLESS(self->cpu == 1 || !pmu_has(self->name, "cpus"), "CPU 1 has another PMU");
 	event = event_open_cpu(self->attr, 1);
@@ -281,6 +291,7 @@ TEST_F(pmu, goes_on_after_system_sleep)
 {
 	struct event event = event_open_cpu(self->attr, self->cpu);
 
+	NEEDS_EXACT("it suspends the machine");
 	/* The built-in drivers never restart a counter that overflowed while the APIC was off. */
 	NEEDS_RPMU(self->name);
 	SKIP_UNLESS(!self->cpu, "sleep takes other CPUs offline, which ends their events");
