@@ -31,7 +31,7 @@ struct page {
 
 static struct page *buffer, **order;
 static size_t pages, hot_pages;
-static volatile sig_atomic_t stopped;
+static _Atomic int stopped;
 
 static void stop(int signal)
 {
@@ -42,7 +42,7 @@ static void stop(int signal)
 static inline size_t pick(uint64_t *state, size_t limit)
 {
 	*state = *state * 6364136223846793005 + 1442695040888963407;
-	return (unsigned __int128)*state * limit >> 64;
+	return (__uint128_t)*state * limit >> 64;
 }
 
 static void bind_to_node(const char *name)
