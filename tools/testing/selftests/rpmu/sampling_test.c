@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What every sampling PMU must do, whichever driver is behind it. */
-#include <linux/bpf.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 #include "kselftest_harness.h"
 
@@ -219,25 +217,13 @@ TEST_F(pmu, refresh_stops_after_so_many_samples)
 TEST_F(pmu, a_bpf_program_decides_which_samples_to_keep)
 {
 	for (int keep = 0; keep < 2; keep++) {
-		struct bpf_insn code[] = {
-			{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = keep },
-			{ .code = BPF_JMP | BPF_EXIT },
-		};
-		union bpf_attr load = {
-			.prog_type = BPF_PROG_TYPE_PERF_EVENT,
-			.insn_cnt = ARRAY_SIZE(code),
-			.insns = (__u64)code,
-			.license = (__u64)"GPL",
-		};
-		int program = syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
 		struct event event;
 
-		SKIP_UNLESS(program >= 0, "needs CONFIG_BPF_EVENTS");
 		/* The built-in driver lets all but the last of a batch past the program. */
 		if (is_rpmu(self->name))
 			self->attr.wakeup_events = 0;
 		event = event_open(self->attr, NULL);
-		ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_SET_BPF, program));
+		SKIP_UNLESS(attach_bpf(&event, keep), "needs CONFIG_BPF_EVENTS");
 		while_enabled(&event)
 			work(LAPS);
 		EXPECT_EQ(keep, !!drain(&event));
