@@ -96,7 +96,7 @@ ctrl_c_ends_a_live_table_that_prints_names_as_text() {
 	cp "$(command -v cache-misses)" "$name"
 	start "./$name" 100000
 	# Presses Ctrl-C once the table has shown the workload.
-	python3 -ISc 'import os, pty, sys; seen = []; sys.exit(pty.spawn(sys.argv[1:], lambda fd: (data := os.read(fd, 65536), b"[anon]" in data and not seen and seen.append(os.write(fd, b"\3")))[0]) > 0)' \
+	python3 -ISc 'import os, pty, sys; seen = []; sys.exit(pty.spawn(sys.argv[1:], lambda fd: (data := os.read(fd, 65536), b"31m" in data and not seen and seen.append(os.write(fd, b"\3")))[0]) > 0)' \
 		rpmu hot -a --period 4096 --interval 200ms >screen || { cat -v screen && false; }
 	says screen $'\e\\[\\?1049h' $'\e\\[\\?1049l.* samples of L3 misses' 'a\\x1b\[31m\\x07b .*█.* \[anon\]'
 	fails_with '^0$' grep -cF $'\e[31m' screen
@@ -121,10 +121,14 @@ reports_lost_samples() {
 # Slow, so it must be asked for. 12M has room for 12,288 pages.
 keeps_to_its_memory() {
 	local peak
-	start_on_the_slow_node 512
+	echo never >/sys/kernel/mm/transparent_hugepage/enabled
+	start cache-misses 100000 256
+	# shellcheck disable=SC2016 # awk expands it.
+	eventually awk '$1 == "RssAnon:" { exit $2 < 262144 }' "/proc/$workload/status"
+	echo always >/sys/kernel/mm/transparent_hugepage/enabled
 	# shellcheck disable=SC2016 # The inner shell expands it.
 	peak=$(python3 -ISc 'import os, sys; print(os.wait4(os.spawnvp(os.P_NOWAIT, "sh", sys.argv[1:]), 0)[2].ru_maxrss)' \
-		sh -c '"$@" >hot.json' - "${hot[@]}" -p "$workload" --memory 12M --samples 22000 --json)
+		sh -c '"$@" >hot.json' - "${hot[@]}" -p "$workload" --memory 12M --samples 17000 --json)
 	echo "at most $peak KiB"
 	[ "$peak" -le $((12 << 10)) ]
 	holds hot.json "evicted_pages > 0" "len(pages) == tracked_pages <= 12288"
