@@ -31,7 +31,7 @@ impl ExtendedNmi {
         // SAFETY: The register is in the APIC's page, and `setup_APIC_eilvt` refuses an entry
         // that is in use. Both need only that we stay on this CPU.
         let before = unsafe {
-            let before = bindings::rpmu_apic_read(FIRST | u32::from(offset) << 4);
+            let before = bindings::rpmu_apic_read(FIRST | (u32::from(offset) << 4));
             to_result(bindings::setup_APIC_eilvt(offset, 0, MODE_NMI, 0))?;
             before
         };

@@ -46,19 +46,19 @@ an_op_register() {
 }
 
 a_fixed_counter() {
-	needs_rpmu_on $core
-	exclude_each_other $core 0x309
+	needs_rpmu_on "$core"
+	exclude_each_other "$core" 0x309
 }
 
 a_pebs_register() {
-	needs_rpmu_on $core
-	exclude_each_other $core:p 0x3f1
+	needs_rpmu_on "$core"
+	exclude_each_other "$core:p" 0x3f1
 }
 
 a_version_6_alias() {
-	needs_rpmu_on $core
+	needs_rpmu_on "$core"
 	[ -n "$(owner_of 0x1900)" ] || skip "needs perfmon version 6"
-	exclude_each_other $core 0x1904 0xc2 0x4c2
+	exclude_each_other "$core" 0x1904 0xc2 0x4c2
 }
 
 bad_ranges_are_refused() {

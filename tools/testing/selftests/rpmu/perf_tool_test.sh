@@ -116,7 +116,7 @@ plain_branch_stacks_are_recorded() {
 
 plain_stat_and_record_work() {
 	needs_intel
-	[ -e "$PMUS/$core/events/topdown-retiring" ] || [ "$(driver_of $core)" = rpmu ] ||
+	[ -e "$PMUS/$core/events/topdown-retiring" ] || [ "$(driver_of "$core")" = rpmu ] ||
 		skip "perf stat wants topdown metrics of the built-in driver, and the model has none"
 	perf stat -o counts branches 1
 	grep -qE '[0-9]{5}.*[ /]instructions' counts
