@@ -74,6 +74,9 @@ int main(int argc, char **argv)
 	pmu = strtok(argv[1], ":");
 	attr.type = pmu_type(pmu);
 	attr.config = strncmp(pmu, "cpu", 3) ? 0 : INSTRUCTIONS;
+	/* A lap is only one fetch, and so few samples would be at the mercy of chance. */
+	if (!strcmp(pmu, "ibs_fetch"))
+		attr.sample_period = 2000;
 	pin_to_cpu(first_cpu(pmu));
 	if (!strcmp(mode, "--time")) {
 		/* A wakeup for each sample rules batches out, so that all are of one kind. */
