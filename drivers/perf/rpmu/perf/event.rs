@@ -19,7 +19,8 @@ use hw::{
 };
 use kernel::container_of;
 
-/// What `pmu_private` points to.
+/// What `pmu_private` points to. NMIs write to it, so it shares no cache line with another event.
+#[repr(align(64))]
 pub(crate) struct Private<T> {
     pub(crate) data: T,
     pub(crate) run: Run,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "event.h"
+#include "loops.h"
 #include "machine.h"
 
 #define PAGE 4096
@@ -72,6 +73,30 @@ struct event open_mem_loads_leader(void)
 	__u64 config = named_event("mem-loads-aux") ?: BRANCHES;
 
 	return event_open((struct perf_event_attr){ .type = PERF_TYPE_RAW, .config = config }, NULL);
+}
+
+struct event record_replay(struct perf_event_attr attr, size_t rows)
+{
+	static char page[PAGE];
+	struct event event;
+
+	attr.type = pmu_type("ibs_op");
+	attr.sample_period = REPLAY_PERIOD;
+	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
+	if (attr.exclude_kernel) {
+		/* A task's event can miss a row as the task is switched out, so it gets two rounds. */
+		rows *= 2;
+		be_ordinary(true);
+		event = event_open(attr, NULL);
+		be_ordinary(false);
+	} else {
+		event = event_open_cpu(attr, 0);
+	}
+	while_enabled(&event) {
+		while (event_count(&event) < (rows + 8) * REPLAY_PERIOD)
+			hitting_loop(5000, page, sizeof(page));
+	}
+	return event;
 }
 
 void event_close(struct event *event)

@@ -55,6 +55,12 @@ struct event event_open(struct perf_event_attr attr, const struct event *leader)
 struct event event_open_cpu(struct perf_event_attr attr, int cpu);
 /* A leader for "mem-loads", which on some cores finds no data source without it. */
 struct event open_mem_loads_leader(void);
+/*
+ * Has ibs_op sample until the model has replayed each of its @rows, and returns the event. With
+ * @attr.exclude_kernel it is an ordinary user's.
+ */
+#define REPLAY_PERIOD 1024
+struct event record_replay(struct perf_event_attr attr, size_t rows);
 void event_close(struct event *event);
 
 /* Attaches a BPF program that keeps every sample, or none. Returns whether the kernel can. */

@@ -12,10 +12,8 @@
 
 #include "compare.h"
 #include "event.h"
-#include "loops.h"
 #include "machine.h"
 
-#define PERIOD		1024
 #define CAP_ZEN4	BIT(11)
 
 #define IS_BRANCH	BIT(37)
@@ -177,29 +175,12 @@ static void apply_differences(struct outcome *outcome, bool ordinary)
 		outcome->raw[OP_TARGET] = 0;
 }
 
-static struct outcomes replay(struct perf_event_attr attr, size_t rows, bool ordinary)
+static struct outcomes replay(struct perf_event_attr attr, size_t rows)
 {
-	/* A task's event can miss a row as the task is switched out, so it gets two rounds. */
-	size_t wanted = ordinary ? 2 * rows : rows;
-	struct outcomes set = {};
+	struct event event = record_replay(attr, rows);
 	bool rpmu = is_rpmu("ibs_op");
-	static char page[4096];
-	struct event event;
+	struct outcomes set = {};
 
-	attr.type = pmu_type("ibs_op");
-	attr.sample_period = PERIOD;
-	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
-	if (ordinary) {
-		be_ordinary(true);
-		event = event_open(attr, NULL);
-		be_ordinary(false);
-	} else {
-		event = event_open_cpu(attr, 0);
-	}
-	while_enabled(&event) {
-		while (event_count(&event) < (wanted + 8) * PERIOD)
-			hitting_loop(10000, page, sizeof(page));
-	}
 	for_each_sample(&event, sample) {
 		/* With no address, the privilege filter goes by where the NMI happened to land. */
 		if (attr.config2 && !(sample.misc & PERF_RECORD_MISC_EXACT_IP))
@@ -210,7 +191,7 @@ static struct outcomes replay(struct perf_event_attr attr, size_t rows, bool ord
 			err(1, "reallocarray");
 		set.all[set.len] = outcome_of(&sample);
 		if (!rpmu)
-			apply_differences(&set.all[set.len], ordinary);
+			apply_differences(&set.all[set.len], attr.exclude_kernel);
 		set.len++;
 	}
 	event_close(&event);
@@ -223,17 +204,15 @@ static struct outcomes replay(struct perf_event_attr attr, size_t rows, bool ord
 static const struct {
 	const char *name;
 	struct perf_event_attr attr;
-	bool ordinary;
 	/* The share of the rows that must give distinct samples. */
 	int percent;
 } recordings[] = {
-	{ "everything", { .sample_type = PERF_SAMPLE_RAW | MEMORY | PERF_SAMPLE_WEIGHT_STRUCT },
-	  false, 100 },
-	{ "memory", { .sample_type = MEMORY | PERF_SAMPLE_WEIGHT }, false, 90 },
+	{ "everything", { .sample_type = PERF_SAMPLE_RAW | MEMORY | PERF_SAMPLE_WEIGHT_STRUCT }, 100 },
+	{ "memory", { .sample_type = MEMORY | PERF_SAMPLE_WEIGHT }, 90 },
 	{ "ldlat", { .sample_type = PERF_SAMPLE_DATA_SRC, .config1 = 300, .config2 = 1,
-		     .exclude_user = 1 }, false, 3 },
+		     .exclude_user = 1 }, 3 },
 	{ "ordinary", { .sample_type = PERF_SAMPLE_RAW | PERF_SAMPLE_ADDR, .config2 = 1,
-			.exclude_kernel = 1 }, true, 20 },
+			.exclude_kernel = 1 }, 20 },
 };
 
 TEST_F_TIMEOUT(compare, samples, 600)
@@ -245,7 +224,7 @@ TEST_F_TIMEOUT(compare, samples, 600)
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
 		ASSERT_TRUE(use_rpmu("ibs_op", rpmu));
 		for (size_t i = 0; i < ARRAY_SIZE(recordings); i++)
-			sets[rpmu][i] = replay(recordings[i].attr, rows, recordings[i].ordinary);
+			sets[rpmu][i] = replay(recordings[i].attr, rows);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(recordings); i++) {
 		struct outcomes *builtin = &sets[0][i], *rpmu = &sets[1][i];

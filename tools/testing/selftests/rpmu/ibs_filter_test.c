@@ -12,7 +12,6 @@
 #include "loops.h"
 #include "machine.h"
 
-#define PERIOD		1024
 #define MAX_ROWS	1024
 #define CAP_ZEN4	BIT(11)
 #define L3_MISS_ONLY	BIT(16)
@@ -106,25 +105,8 @@ static bool has(const struct samples *samples, __u64 ip)
 /* Gives each row once, apart from those with no valid address. */
 static void replay(struct perf_event_attr attr, size_t rows, struct samples *samples)
 {
-	/* A task's event can miss a row as the task is switched out, so it gets two rounds. */
-	size_t wanted = attr.exclude_kernel ? 2 * rows : rows;
-	static char page[4096];
-	struct event event;
+	struct event event = record_replay(attr, rows);
 
-	attr.type = pmu_type("ibs_op");
-	attr.sample_period = PERIOD;
-	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
-	if (attr.exclude_kernel) {
-		be_ordinary(true);
-		event = event_open(attr, NULL);
-		be_ordinary(false);
-	} else {
-		event = event_open_cpu(attr, 0);
-	}
-	while_enabled(&event) {
-		while (event_count(&event) < (wanted + 8) * PERIOD)
-			hitting_loop(2000, page, sizeof(page));
-	}
 	samples->len = 0;
 	for_each_sample(&event, sample) {
 		if (sample.misc & PERF_RECORD_MISC_EXACT_IP && !has(samples, sample.ip))
@@ -158,7 +140,7 @@ static size_t check(struct __test_metadata *_metadata, size_t rows, struct perf_
 	}
 	EXPECT_EQ(matching, kept.len);
 	for (size_t i = 0; i < kept.len; i++)
-		ASSERT_EQ(PERIOD, kept.all[i].period);
+		ASSERT_EQ(REPLAY_PERIOD, kept.all[i].period);
 	return matching;
 }
 
@@ -203,7 +185,7 @@ TEST_F(filter, dropped_samples_are_throttled)
 	struct perf_event_attr attr = {
 		.type = pmu_type("ibs_op"),
 		.config3 = MIN_LATENCY(0xffff),
-		.sample_period = PERIOD,
+		.sample_period = REPLAY_PERIOD,
 		.sample_type = PERF_SAMPLE_IP,
 	};
 	struct event event = event_open(attr, NULL);
@@ -224,7 +206,7 @@ TEST_F(filter, unknown_bits_and_contradictions_are_refused)
 		{ 0, STORE_FILTER | MIN_LATENCY(1) }, { 0, STORE_FILTER | DATA_SRC(BIT(LOCAL_RAM)) },
 		{ 0, MIN_LATENCY(1) | DATA_SRC(BIT(L1)) }, { L3_MISS_ONLY, DATA_SRC(BIT(L3)) },
 	};
-	struct perf_event_attr attr = { .type = pmu_type("ibs_op"), .sample_period = PERIOD };
+	struct perf_event_attr attr = { .type = pmu_type("ibs_op"), .sample_period = REPLAY_PERIOD };
 
 	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
 		attr.config = refused[i][0];

@@ -86,5 +86,5 @@ fixed! {
     rpmu_perf_sched_cb_dec(*mut pmu) {}
     rpmu_perf_sched_cb_inc(*mut pmu) {}
     rpmu_start_kernel_map() -> usize { 0 }
-    rpmu_virt_to_phys(*const c_void) -> u64 { unimplemented!() }
+    rpmu_virt_to_phys(*const c_void) -> u64 { panic!("no scenario has architectural PEBS") }
 }

@@ -223,7 +223,7 @@ impl pmu::Machine for HostMemory {
     }
 
     fn store_physical(&mut self, _: u64, _: &[u64]) {
-        unimplemented!("no scenario has architectural PEBS")
+        panic!("no scenario has architectural PEBS")
     }
 
     fn registers(&mut self) -> [u64; 18] {
