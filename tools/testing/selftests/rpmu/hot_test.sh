@@ -164,6 +164,13 @@ works_on_the_builtin_driver_where_that_has_l3missonly() {
 	holds hot.json "driver == 'builtin'" "pages[0]['process'] == 'cache-misses'"
 }
 
+# There each tag interrupts, and with a short period the next would fall within that interrupt.
+works_where_software_filters_the_misses() {
+	[ ! -e "$PMUS/ibs_op/caps/zen4_ibs_extensions" ] || skip "needs Zen 2 or Zen 3"
+	rpmu hot --period 4096 --json -- cache-misses 6 >hot.json
+	holds hot.json "samples > 50" "pages[0]['process'] == 'cache-misses'" "pages[0]['mean_latency'] >= 200"
+}
+
 [ $# = 0 ] || run_tests "$@"
 run_tests \
 	finds_the_hot_pages_and_promotes_them \
