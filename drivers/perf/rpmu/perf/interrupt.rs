@@ -62,9 +62,6 @@ impl<P: NmiSource> Local<'_, P> {
         regs: *mut bindings::pt_regs,
         scratch: *mut P::Scratch,
     ) -> u32 {
-        if self.occupied().0 == 0 {
-            return 0;
-        }
         // SAFETY: The caller's promise. The calls were linked when the core was made.
         unsafe {
             let stopwatch = Stopwatch::start();

@@ -6,7 +6,7 @@
 //! NMIs on the kernel's chain for unknown ones, which runs only when no handler has recognised an
 //! NMI. So an NMI that belongs to someone else cannot use up the allowance.
 
-use crate::{bindings, global::Global, IrqsOff};
+use crate::{bindings, global::Global, percpu, IrqsOff};
 use core::{
     ptr::{self, NonNull},
     sync::atomic::{AtomicPtr, AtomicU32, Ordering},
@@ -32,9 +32,28 @@ pub(crate) trait Source: Send + Sync {
     fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool;
 }
 
+struct Entry {
+    /// The per-CPU set of the source's counters that have an event, which lives as long as it.
+    occupied: *mut AtomicU32,
+    source: Arc<dyn Source>,
+}
+
+// SAFETY: `occupied` leads only to atomics.
+unsafe impl Send for Entry {}
+// SAFETY: As above.
+unsafe impl Sync for Entry {}
+
+impl Entry {
+    /// Spares each NMI the call to a source that has nothing to serve.
+    #[inline]
+    fn has_events(&self, irqs: IrqsOff<'_>) -> bool {
+        // SAFETY: See the field.
+        unsafe { &*percpu::here(irqs, self.occupied) }.load(Ordering::Acquire) != 0
+    }
+}
+
 /// The kernel passes no context to a handler. Each entry is null or a live [`Attachment`]'s.
-static SOURCES: [AtomicPtr<Arc<dyn Source>>; SLOTS] =
-    [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
+static SOURCES: [AtomicPtr<Entry>; SLOTS] = [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
 /// The entries that are taken.
 static TAKEN: AtomicU32 = AtomicU32::new(0);
 /// The number of [`Dispatcher`]s, and the handlers while there is one.
@@ -45,7 +64,7 @@ const NAME: &CStr = c"rpmu";
 ///
 /// The caller is an NMI handler, and so an RCU reader, for all of `'a`.
 #[inline]
-unsafe fn sources<'a>() -> impl Iterator<Item = &'a Arc<dyn Source>> {
+unsafe fn entries<'a>() -> impl Iterator<Item = &'a Entry> {
     Slots(TAKEN.load(Ordering::Acquire))
         // SAFETY: An attachment waits for a grace period before it frees its entry.
         .filter_map(|slot| unsafe { SOURCES.get(slot.index())?.load(Ordering::Acquire).as_ref() })
@@ -57,8 +76,10 @@ unsafe fn sources<'a>() -> impl Iterator<Item = &'a Arc<dyn Source>> {
 unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int {
     // SAFETY: The caller's promise.
     unsafe {
-        sources().fold(0, |all: c_int, source| {
-            all.wrapping_add_unsigned(source.interrupt(IrqsOff::new(), regs))
+        let irqs = IrqsOff::new();
+        let busy = entries().filter(|entry| entry.has_events(irqs));
+        busy.fold(0, |all: c_int, entry| {
+            all.wrapping_add_unsigned(entry.source.interrupt(irqs, regs))
         })
     }
 }
@@ -68,7 +89,7 @@ unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int
 /// The kernel calls this as an NMI handler.
 unsafe extern "C" fn unknown_nmi(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
     // SAFETY: The caller's promise.
-    unsafe { sources().any(|source| source.claim_late_nmi(IrqsOff::new())) }.into()
+    unsafe { entries().any(|entry| entry.source.claim_late_nmi(IrqsOff::new())) }.into()
 }
 
 /// # Invariants
@@ -174,23 +195,27 @@ impl Drop for Dispatcher {
 /// A source that gets NMIs until this is dropped.
 pub(crate) struct Attachment {
     slot: Slot,
-    _source: KBox<Arc<dyn Source>>,
+    _entry: KBox<Entry>,
     _dispatcher: Dispatcher,
 }
 
 impl Attachment {
-    pub(crate) fn new(source: Arc<dyn Source>) -> Result<Self> {
-        let (source, dispatcher) = (KBox::new(source, GFP_KERNEL)?, Dispatcher::new()?);
+    /// # Safety
+    ///
+    /// `occupied` is a per-CPU pointer that is valid for as long as `source` lives.
+    pub(crate) unsafe fn new(source: Arc<dyn Source>, occupied: *mut AtomicU32) -> Result<Self> {
+        let entry = KBox::new(Entry { occupied, source }, GFP_KERNEL)?;
+        let dispatcher = Dispatcher::new()?;
         let take_lowest = |taken: u32| Some(taken | taken.checked_add(1)?);
         let before = TAKEN.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_lowest);
         let slot = Slot::new(before.map_err(|_| ENOSPC)?.trailing_ones());
-        let pointer = ptr::from_ref(&*source).cast_mut();
+        let pointer = ptr::from_ref(&*entry).cast_mut();
         SOURCES
             .get(slot.index())
             .inspect(|entry| entry.store(pointer, Ordering::Release));
         Ok(Self {
             slot,
-            _source: source,
+            _entry: entry,
             _dispatcher: dispatcher,
         })
     }

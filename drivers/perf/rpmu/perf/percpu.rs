@@ -46,6 +46,11 @@ impl<T> PerCpu<T> {
         Ok(this)
     }
 
+    /// For [`here`].
+    pub(crate) fn as_ptr(&self) -> *mut T {
+        self.base.as_ptr().cast()
+    }
+
     fn places(&self) -> impl Iterator<Item = (u32, *mut T)> + '_ {
         // SAFETY: The number is below `nr_cpu_ids`.
         let possible = (0..nr_cpu_ids()).filter(|&cpu| unsafe { bindings::rpmu_cpu_possible(cpu) });
@@ -69,7 +74,7 @@ impl<T> PerCpu<T> {
     #[inline]
     pub(crate) fn this_cpu<'a>(&'a self, irqs: IrqsOff<'a>) -> &'a T {
         // SAFETY: By the type's invariant there is a value, and we cannot migrate.
-        unsafe { &*here(irqs, self.base.as_ptr().cast::<T>()) }
+        unsafe { &*here(irqs, self.as_ptr()) }
     }
 }
 

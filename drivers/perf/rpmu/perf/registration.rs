@@ -204,7 +204,10 @@ impl<P: Pmu> Registration<P> {
             },
             GFP_KERNEL,
         )?;
-        Self::new(core, name, type_number, Some(Attachment::new(interrupts)?))
+        let occupied = CpuState::occupied_in(core.cpus.as_ptr());
+        // SAFETY: The source keeps the core, and so its per-CPU state.
+        let nmi = unsafe { Attachment::new(interrupts, occupied) }?;
+        Self::new(core, name, type_number, Some(nmi))
     }
 
     /// Registers a PMU whose counters are polled.

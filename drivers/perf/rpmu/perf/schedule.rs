@@ -62,6 +62,12 @@ impl<P: Pmu> CpuState<P> {
         Slots(self.occupied.load(Acquire))
     }
 
+    /// The place of [`CpuState::occupied`], under a per-CPU pointer.
+    pub(crate) fn occupied_in(this: *mut Self) -> *mut AtomicU32 {
+        this.wrapping_byte_add(core::mem::offset_of!(Self, occupied))
+            .cast()
+    }
+
     #[inline]
     pub(crate) fn published(&self, slot: Slot) -> Option<*mut bindings::perf_event> {
         Some(self.events[slot.index()].load(Acquire)).filter(|event| !event.is_null())

@@ -5,6 +5,7 @@
  * the events of the case's name, with a fixed period.
  */
 #include <err.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -125,6 +126,9 @@ static void measure_switches(const char *name)
 
 	/* The core takes its scheduler hooks out a second after the last event. */
 	sleep(2);
+	/* The fair scheduler's own cost varies by hundreds of instructions from run to run. */
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }))
+		err(1, "sched_setscheduler");
 	if (pipe(there) || pipe(back))
 		err(1, "pipe");
 	if (!fork()) {

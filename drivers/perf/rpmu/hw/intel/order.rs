@@ -3,7 +3,7 @@
 //! Moves logged counts from the order of the counters to that of a group's logged members.
 
 use crate::placement::Slot;
-use core::sync::atomic::{AtomicU32, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// A table of all four counts at once, which is worked out again only when a member has moved.
 ///
@@ -11,7 +11,8 @@ use core::sync::atomic::{AtomicU32, AtomicU8, Ordering::Relaxed};
 pub struct Order {
     /// A byte for each member: its counter, plus one. A member that is on none has [`ABSENT`].
     members: AtomicU32,
-    table: [AtomicU8; 256],
+    /// Bytes would cost an instruction more for each branch.
+    table: [AtomicU32; 256],
 }
 
 const ABSENT: u8 = 0x80;
@@ -20,7 +21,7 @@ impl Default for Order {
     fn default() -> Self {
         Self {
             members: AtomicU32::new(0),
-            table: [const { AtomicU8::new(0) }; 256],
+            table: [const { AtomicU32::new(0) }; 256],
         }
     }
 }
@@ -53,7 +54,7 @@ impl Order {
             // The last member is in the lowest byte.
             let last_first = members.to_le_bytes().into_iter().filter(|&code| code != 0);
             word.store(
-                last_first.fold(0, |all, code| (all << 2) | count(code)),
+                last_first.fold(0, |all, code| (all << 2) | u32::from(count(code))),
                 Relaxed,
             );
         }

@@ -155,7 +155,9 @@ fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u6
     // Small enough to be an operand.
     const OTHER_FLAGS: u64 = Field::new(23, 0).mask & !Flags::CYCLES.mask;
 
-    let flags = decoded as u32 & (Flags::CYCLES.put(info) | OTHER_FLAGS) as u32;
+    // What lies above the cycles meets either these ones, or the zeros of `decoded`.
+    let cycles = info.wrapping_shl(Flags::CYCLES.mask.trailing_zeros());
+    let flags = decoded as u32 & (cycles | OTHER_FLAGS) as u32;
     (
         Entry {
             from,
