@@ -58,9 +58,16 @@ demo:
 bench:
 	@tools/vm/enter tools/bench $(CPUS)
 
-test test-long:
-	@[ $@ = test ] || tools/testing/install-roots
-	@tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" tools/testing/run-all $@
+run_all = tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" RESUME="$(RESUME)" \
+	tools/testing/run-all $@
+
+test:
+	@$(run_all)
+
+# The roots are made in the time that the guests leave idle, and their suite waits for them.
+test-long:
+	@tools/vm/enter tools/vm/build
+	@nice tools/testing/install-roots & $(run_all); status=$$?; wait $$! && exit $$status
 
 help:
 	@echo 'make                build rpmu.ko against KDIR (default: the running kernel)'

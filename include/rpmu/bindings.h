@@ -21,7 +21,10 @@
 #include <asm/nmi.h>
 #include <asm/tsc.h>
 
-/* Takeover leans on the perf core's internals, so each new version must be read and tested. */
+/*
+ * Takeover leans on the perf core's internals, so each new version must be read and tested.
+ * tools/check-kernel and "rpmu status" say the same before anything is compiled.
+ */
 #if LINUX_VERSION_CODE < KERNEL_VERSION(7, 2, 0) || LINUX_VERSION_CODE >= KERNEL_VERSION(7, 4, 0)
 #error "rpmu supports Linux 7.2 and 7.3"
 #endif

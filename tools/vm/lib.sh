@@ -34,6 +34,12 @@ digest() {
 	sha256sum | cut -c1-12
 }
 
+# digest_of PATH...: a short name for those of the files there that go into a guest.
+digest_of() {
+	find "$@" -name target -prune -o -type f ! -name Cargo.lock ! -path '*/interleavings/*' -print0 |
+		sort -z | xargs -0 sha256sum | digest
+}
+
 # lock FILE: holds FILE on descriptor 9 until that is closed.
 lock() {
 	exec 9>"$1"

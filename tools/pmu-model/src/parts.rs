@@ -40,7 +40,6 @@ const fn core(design: Design, general: u32, fixed: u32, identity: u32) -> Core {
         design,
         counters: [general, fixed],
         identity,
-        extended_leaf: identity != 0,
     }
 }
 

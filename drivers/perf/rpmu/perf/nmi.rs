@@ -137,7 +137,13 @@ impl Drop for Handler {
 // SAFETY: Handlers may be unregistered from any task.
 unsafe impl Send for Handler {}
 
-/// Finds a local handler that is part of the kernel's image, and so is never freed.
+/// Whether `address` is part of the kernel's image, and so is never freed.
+pub(crate) fn is_built_in(address: usize) -> bool {
+    // SAFETY: No preconditions.
+    unsafe { bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr() }.contains(&address)
+}
+
+/// Finds a local handler that is built in.
 pub(crate) fn find_builtin(name: &CStr) -> Result<Option<NonNull<bindings::nmiaction>>> {
     extern "C" fn ignore(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
         0
@@ -151,11 +157,10 @@ pub(crate) fn find_builtin(name: &CStr) -> Result<Option<NonNull<bindings::nmiac
     unsafe {
         let ours = &raw const (*probe.action.get()).list;
         let head = (&raw const (*ours).prev).read_volatile();
-        let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
         let mut link = (&raw const (*ours).next).read_volatile();
         while link != head {
             let action = container_of!(link, bindings::nmiaction, list);
-            if image.contains(&(action as c_ulong)) && CStr::from_char_ptr((*action).name) == name {
+            if is_built_in(action as usize) && CStr::from_char_ptr((*action).name) == name {
                 return Ok(NonNull::new(action));
             }
             link = (&raw const (*link).next).read_volatile();

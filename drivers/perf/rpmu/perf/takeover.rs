@@ -2,7 +2,11 @@
 
 //! Sets the kernel's own PMUs aside, so that ours can have their names, and hands them back.
 
-use crate::{bindings, nmi::find_builtin, TypeNumber};
+use crate::{
+    bindings,
+    nmi::{find_builtin, is_built_in},
+    TypeNumber,
+};
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings::{bus_find_device, bus_type, device_match_name, put_device},
@@ -41,7 +45,7 @@ fn event_source_bus() -> Result<*const bus_type> {
 /// Finds the PMU called `name`, which must be built in and so never freed.
 fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pmu>>> {
     // SAFETY: The bus is valid, and the data of each of its devices is the `struct pmu`.
-    let (pmu, is_builtin) = unsafe {
+    let (pmu, code) = unsafe {
         let device = bus_find_device(
             bus,
             ptr::null_mut(),
@@ -55,10 +59,9 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
         // A hybrid's PMUs are on the heap, so it is their code that tells.
         let code = (*pmu).event_init.map_or(0, |init| init as usize);
         put_device(device);
-        let image = bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr();
-        (pmu, image.contains(&code))
+        (pmu, code)
     };
-    if !is_builtin {
+    if !is_built_in(code) {
         pr_err!("another module provides {name}: remove it first\n");
         return Err(EBUSY);
     }

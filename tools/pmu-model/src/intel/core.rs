@@ -19,10 +19,8 @@ pub struct Core {
     pub design: Design,
     /// The general and the fixed counters, as bitmaps.
     pub counters: [u32; 2],
-    /// Leaf 0x1a: the core's type and generation.
+    /// Leaf 0x1a: the core's type and generation. A core that has one also has leaf 0x23.
     pub identity: u32,
-    /// Whether leaf 0x23 exists.
-    pub extended_leaf: bool,
 }
 
 /// What all cores of a processor have in common.
@@ -56,9 +54,10 @@ impl Part {
     pub fn cpuid(&self, core: &Core, leaf: u32, subleaf: u32, values: &mut [u32; 4]) {
         let [general, fixed] = core.counters;
         let atom = core.design == Design::Atom;
+        let extended_leaf = core.identity != 0;
         let pebs = self.has_architectural_pebs();
         match (leaf, subleaf) {
-            (0, _) => values[0] = values[0].max(if core.extended_leaf { 0x23 } else { 0x20 }),
+            (0, _) => values[0] = values[0].max(if extended_leaf { 0x23 } else { 0x20 }),
             (1, _) => {
                 values[0] = self.signature;
                 // PERF_CAPABILITIES, and the 64-bit debug store.
@@ -69,7 +68,7 @@ impl Part {
                 values[0] = values[0].max(1);
                 values[3] |= (1 << 19) | (u32::from(self.cores.len() > 1) << 15);
             }
-            (7, 1) => values[0] |= u32::from(core.extended_leaf) << 8,
+            (7, 1) => values[0] |= u32::from(extended_leaf) << 8,
             (0xa, _) => *values = self.perfmon,
             (0x1a, _) => *values = [core.identity, 0, 0, 0],
             (0x1c, _) => {

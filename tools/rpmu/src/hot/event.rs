@@ -29,11 +29,9 @@ impl MissEvent {
 
     fn on(pmu: &Pmu, period: Option<u64>) -> Result<Self> {
         let mut config = Config::default();
-        pmu.switch_on("l3missonly", &mut config).context(if pmu.is_rpmu() {
-            "this rpmu module has no l3missonly on this CPU: install the module that came with this command"
-        } else {
-            "the built-in driver has no l3missonly before Zen 4: load rpmu with 'modprobe rpmu'"
-        })?;
+        pmu.switch_on("l3missonly", &mut config).context(
+            "the built-in driver has no l3missonly before Zen 4: load rpmu with 'modprobe rpmu'",
+        )?;
         pmu.switch_on("swfilt", &mut config)
             .context("this kernel's IBS cannot leave out kernel code: use Linux 6.14 or later")?;
         // Counting operations gives each miss the same chance, however slow it is.

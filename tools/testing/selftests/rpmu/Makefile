@@ -9,7 +9,7 @@ workloads := $(project)/samples/workloads
 
 TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
 TEST_GEN_PROGS += counters_test lbr_test pebs_test intel_compare_test
-TEST_GEN_PROGS += ibs_filter_test lbr_xsave_test storm_test
+TEST_GEN_PROGS += ibs_filter_test lbr_xsave_test reload_test storm_test
 TEST_PROGS := module_test.sh perf_tool_test.sh allocator_test.sh clock_test.sh churn_test.sh
 TEST_PROGS += hostile_test.sh leak_test.sh
 TEST_GEN_PROGS_EXTENDED := bench can_record fuzz misbehave registers allocation_test

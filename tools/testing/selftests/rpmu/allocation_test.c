@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Fails each allocation in turn, of loading rpmu and of opening events. The verdict is also the
- * kernel's log, and kmemleak's. Start with rpmu unloaded.
+ * Fails each allocation in turn, of rpmu's initialisation and of opening events. The verdict is
+ * also the kernel's log, and kmemleak's. Start with rpmu unloaded.
  */
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -18,12 +18,28 @@ FIXTURE(allocation) {
 	int fail_nth;
 };
 
+/* Has allocations fail only with @function on the stack, or only without it. */
+static bool filter(const char *require_or_reject, const char *function)
+{
+	char command[256];
+
+	snprintf(command, sizeof(command),
+		 "set -- $(grep -m1 -A1 ' %s$' /proc/kallsyms) && cd " FAILSLAB
+		 " && echo 0x$1 >%s-start && echo 0x$4 >%s-end",
+		 function, require_or_reject, require_or_reject);
+	return shell(command);
+}
+
 FIXTURE_SETUP(allocation)
 {
-	self->pmu = pmu_type("ibs_op") >= 0 ? "ibs_op" : core_pmu();
+	self->pmu = main_pmu();
 	SKIP_UNLESS(pmu_type(self->pmu) >= 0, "this CPU has no PMU");
 	SKIP_UNLESS(write_file(FAILSLAB "ignore-gfp-wait", "N"), "needs CONFIG_FAILSLAB");
+	SKIP_UNLESS(write_file(FAILSLAB "stacktrace-depth", "32"),
+		    "needs CONFIG_FAULT_INJECTION_STACKTRACE_FILTER");
 	write_file(FAILSLAB "verbose", "0");
+	/* kmemleak's own records would double the work, and it does without them. */
+	filter("reject", "__alloc_object");
 	self->fail_nth = open("/proc/thread-self/fail-nth", O_RDWR);
 	ASSERT_GE(self->fail_nth, 0);
 	pin_to_cpu(core_cpu());
@@ -31,6 +47,8 @@ FIXTURE_SETUP(allocation)
 
 FIXTURE_TEARDOWN(allocation)
 {
+	write_file(FAILSLAB "require-start", "0");
+	write_file(FAILSLAB "require-end", "0xffffffffffffffff");
 	syscall(SYS_delete_module, "rpmu", 0);
 }
 
@@ -59,11 +77,10 @@ static int can_open(const char *pmu)
 
 TEST_F_TIMEOUT(allocation, of_loading, 3000)
 {
-	int nth = 0, refusals = 0, type = pmu_type(self->pmu), module, error;
+	int nth = 0, refusals = 0, type = pmu_type(self->pmu), module = open_module(), error;
 	bool failed;
 
-	ASSERT_TRUE(shell("cp $(modinfo -n rpmu) /tmp/rpmu.ko"));
-	module = open("/tmp/rpmu.ko", O_RDONLY);
+	ASSERT_TRUE(filter("require", "do_one_initcall"));
 	do {
 		arm(self->fail_nth, ++nth);
 		error = syscall(SYS_finit_module, module, "", 0);

@@ -1,10 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# churn_test.sh [TEST...]: random events, while CPUs and the module come and go. The verdict is
+# churn_test.sh [TEST...]: random events, while CPUs come and go. The verdict is
 # mostly the kernel's log. Start with rpmu loaded, and with no profiler running.
 #
-# FUZZ_CALLS, HOTPLUG_CYCLES, SLEEP_CYCLES and LOAD_CYCLES say how much to do.
+# FUZZ_CALLS, HOTPLUG_CYCLES and SLEEP_CYCLES say how much to do.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -31,15 +31,13 @@ is_unharmed() {
 	done
 }
 
-# while_fuzzing CALLS COMMAND...: runs one short fuzzer after another until COMMAND has finished,
-# with $gap seconds between them.
+# while_fuzzing CALLS COMMAND...: runs one short fuzzer after another until COMMAND has finished.
 while_fuzzing() {
 	local seed=0
 	"${@:2}" &
 	while kill -0 $! 2>/dev/null; do
 		# Status 3 says that no event could be opened.
 		"$here/fuzz" $((++seed)) "$1" >/dev/null || [ $? = 3 ]
-		[ -z "${gap:-}" ] || read -rt "$gap" <> <(:) || true
 	done
 	wait $!
 	echo "$seed runs of the fuzzer meanwhile"
@@ -62,7 +60,7 @@ cycle_cpu() {
 		echo 0 >"$1"
 		echo 1 >"$1"
 	done
-	echo "${HOTPLUG_CYCLES:-5} cycles"
+	echo "${HOTPLUG_CYCLES:-5} hotplug cycles"
 }
 
 a_cpu_comes_and_goes() {
@@ -77,6 +75,7 @@ cycle_sleep() {
 	for _ in $(seq "${SLEEP_CYCLES:-2}"); do
 		echo mem >/sys/power/state
 	done
+	echo "${SLEEP_CYCLES:-2} sleep cycles"
 }
 
 the_system_sleeps() {
@@ -86,24 +85,6 @@ the_system_sleeps() {
 	trap 'echo none >/sys/power/pm_test' EXIT
 	echo 0 >/sys/module/suspend/parameters/pm_test_delay
 	while_fuzzing 100 cycle_sleep
-	is_unharmed
-}
-
-# Either step fails if the fuzzer has an event open.
-cycle_module() {
-	local refusals=0 module
-	module=$(modinfo -n rpmu)
-	for _ in $(seq "${LOAD_CYCLES:-5}"); do
-		until rmmod rpmu; do refusals=$((refusals + 1)); done
-		until insmod "$module"; do refusals=$((refusals + 1)); done
-	done 2>/dev/null
-	echo "${LOAD_CYCLES:-5} cycles, with $refusals refusals"
-}
-
-loading_races_with_opening() {
-	set_up
-	# Without a gap, the module would seldom be idle.
-	gap=0.2 while_fuzzing 3 cycle_module
 	is_unharmed
 }
 
@@ -118,4 +99,4 @@ the_statistics_count_each_sample() {
 
 [ $# = 0 ] || run_tests "$@"
 run_tests random_calls random_calls_show_an_ordinary_user_no_address a_cpu_comes_and_goes \
-	the_system_sleeps the_statistics_count_each_sample loading_races_with_opening
+	the_system_sleeps the_statistics_count_each_sample

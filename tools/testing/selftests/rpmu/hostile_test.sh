@@ -24,8 +24,9 @@ only_on() {
 	[[ $pmu = $1* ]] || skip "needs a PMU called $1"
 }
 
+# statistic NAME: its sum over the PMUs, since any of them may claim a late NMI.
 statistic() {
-	awk -v pmu="$pmu" -v name="$1" 'NR == 1 { while ($(++i) != name); } $1 == pmu { print $i }' \
+	awk -v name="$1" 'NR == 1 { while ($(++i) != name); next } { sum += $i } END { print sum }' \
 		/sys/kernel/debug/rpmu/stats
 }
 
@@ -54,9 +55,14 @@ is_refused() {
 }
 
 late_nmis_are_claimed() {
+	local seed
 	misbehave late-nmis=1
 	modprobe rpmu
-	with_sample_rate 500 "$here/fuzz" 1 400
+	# Whether a stop falls between an overflow and its NMI depends on the timer ticks too.
+	for seed in {1..20}; do
+		with_sample_rate 500 "$here/fuzz" "$seed" 400
+		[ "$(statistic late)" = 0 ] || break
+	done
 	"$here/can_record" "$pmu"
 	[ "$(statistic late)" -gt 0 ]
 	[ "$(statistic spurious)" = 0 ]
@@ -133,12 +139,18 @@ contradictory_cpuid_is_refused_or_harmless() {
 	"$here/can_record" "$pmu"
 }
 
+# The fuzzer alone can be unlucky with its precise events.
+take_records() {
+	with_sample_rate 500 "$here/fuzz" 2 500 --ordinary
+	"$here/can_record" "$pmu:p" || true
+}
+
 malformed_records_are_reported() {
 	local began=$SECONDS
 	only_on cpu
 	misbehave malformed-pebs=3
 	modprobe rpmu
-	logs "$pmu: a record is malformed" with_sample_rate 500 "$here/fuzz" 2 500 --ordinary >/dev/null
+	logs "$pmu: a record is malformed" take_records >/dev/null
 	is_rationed 'is malformed' $began
 	behave malformed-pebs
 	"$here/can_record" "$pmu:p"

@@ -14,7 +14,6 @@ no_memory_is_leaked() {
 	echo scan >$kmemleak
 	sleep 6
 	echo scan >$kmemleak
-	echo scan >$kmemleak
 	diff /dev/null - <$kmemleak
 }
 

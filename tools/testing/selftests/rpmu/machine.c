@@ -51,6 +51,21 @@ bool shell(const char *command)
 	return system(command) == 0;
 }
 
+int open_module(void)
+{
+	FILE *modinfo = popen("modinfo -n rpmu", "r");
+	char path[256];
+	int fd;
+
+	if (!modinfo || fscanf(modinfo, "%255s", path) != 1)
+		errx(1, "rpmu is not installed");
+	pclose(modinfo);
+	fd = open(path, O_RDONLY);
+	if (fd < 0)
+		err(1, "%s", path);
+	return fd;
+}
+
 static const char *pmu_path(const char *pmu, const char *file)
 {
 	static char path[128];
@@ -84,6 +99,11 @@ __u32 ibs_caps(void)
 const char *core_pmu(void)
 {
 	return getenv("CORE_PMU") ?: pmu_type("cpu_core") < 0 ? "cpu" : "cpu_core";
+}
+
+const char *main_pmu(void)
+{
+	return pmu_type("ibs_op") >= 0 ? "ibs_op" : core_pmu();
 }
 
 int first_cpu(const char *pmu)

@@ -17,6 +17,8 @@ __u32 ibs_caps(void);
 
 /* The core PMU under test: $CORE_PMU, or else "cpu" or "cpu_core". */
 const char *core_pmu(void);
+/* The first of the PMUs that rpmu would drive: "ibs_op", or else that one. */
+const char *main_pmu(void);
 /* The first CPU that has @pmu, and that of core_pmu(). */
 int first_cpu(const char *pmu);
 #define core_cpu() first_cpu(core_pmu())
@@ -36,6 +38,9 @@ void write_msr(int cpu, __u32 msr, __u64 value);
 bool write_file(const char *path, const char *text);
 /* Returns whether the shell command succeeded. */
 bool shell(const char *command);
+
+/* The installed rpmu.ko, for finit_module(). */
+int open_module(void);
 
 /* Sets kernel.perf_event_max_sample_rate. */
 void limit_sample_rate(int rate);

@@ -7,13 +7,11 @@
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-if grep -qw ibs /proc/cpuinfo; then
-	pmus=(ibs_op ibs_fetch) own=ibs other=intel
-elif [ -e "$PMUS/cpu_core" ]; then
-	pmus=(cpu_core cpu_atom) own=intel other=ibs
-else
-	pmus=(cpu) own=intel other=ibs
-fi
+case $(main_pmu) in
+ibs_op) pmus=(ibs_op ibs_fetch) own=ibs other=intel ;;
+cpu_core) pmus=(cpu_core cpu_atom) own=intel other=ibs ;;
+cpu) pmus=(cpu) own=intel other=ibs ;;
+esac
 has_builtin=$([ -e "$PMUS/${pmus[0]}" ] && echo yes)
 
 needs_hardware() {

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # refusal_test.sh CASE: what rpmu does on hardware that it cannot drive, or only in part.
-# Each case needs its own model; tools/testing/run-all has the options.
+# Each case needs its own model; tools/testing/suites.sh has the options.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -40,9 +40,7 @@ kvm_and_precise_events() {
 		fails_with 'resource busy' modprobe kvm_intel
 	drop_event
 
-	# QEMU offers no VMX, so a sample module takes KVM's name.
-	sed 's/rpmu_claim/kvm_intel\x00/g' "$(modinfo -n rpmu_claim)" >/tmp/kvm_intel.ko
-	insmod /tmp/kvm_intel.ko first=0x14cf
+	load_mock_kvm
 	logs "no precise events while a KVM guest could run: .*'rmmod kvm_intel'" \
 		fails_with 'not supported' "$here/can_record" cpu:p
 	"$here/can_record" cpu

@@ -9,8 +9,9 @@
 #include "machine.h"
 #include "noise.h"
 
-#define IBS_COUNT_OPS BIT(19)
-#define LAPS 200000
+#define IBS_COUNT_OPS		BIT(19)
+#define IBS_SOFTWARE_FILTER	1
+#define LAPS			200000
 
 FIXTURE(pmu) {
 	const char *name;
@@ -243,6 +244,9 @@ TEST_F(pmu, each_sample_can_signal_its_task)
 	struct event event;
 
 	signal(SIGTRAP, count_trap);
+	/* On a debug kernel, delivering the signal could take a whole period. */
+	self->attr.exclude_kernel = 1;
+	self->attr.config2 = strcmp(variant->name, "cpu") ? IBS_SOFTWARE_FILTER : 0;
 	self->attr.sigtrap = 1;
 	self->attr.remove_on_exec = 1;
 	event = event_open(self->attr, NULL);

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # status_test.sh TEST...: "rpmu status". Start with rpmu unloaded. Each obstacle is made for real,
-# and most need their own guest; tools/testing/run-all has the options.
+# and most need their own guest; tools/testing/suites.sh has the options.
 # shellcheck disable=SC2317 # run_tests calls these.
 # shellcheck source=tools/testing/selftests/rpmu/command.sh
 . "$(dirname "$0")/command.sh"
@@ -23,11 +23,6 @@ shows() {
 lacks() {
 	rpmu status --json >status.json
 	fails_with '^0$' grep -c "\"id\": \"$1\"" status.json
-}
-
-# Whether the held event still records is module_test.sh's concern.
-release_event() {
-	drop_event || true
 }
 
 # its_line_records [RUNNER]: runs the last line of status.txt as it stands.
@@ -67,7 +62,7 @@ open_events() {
 	shows open_events 'Stop those'
 	says status.txt "can_record \(pid $(pgrep can_record)\)"
 	fails_with busy modprobe rpmu
-	release_event
+	drop_event
 }
 
 owners_of_registers() {
@@ -76,7 +71,7 @@ owners_of_registers() {
 	modprobe rpmu_claim first=0xc0011033 count=1
 	shows registers 'rmmod rpmu_claim'
 	says status.txt '\(ibs_fetch\): rpmu$' '0xc0011033 \(ibs_op\): rpmu_claim$' 'record .*-e cycles'
-	release_event
+	drop_event
 	rmmod rpmu_claim rpmu
 }
 
@@ -108,9 +103,7 @@ nmi_watchdog() {
 kvm() {
 	modprobe rpmu
 	lacks kvm
-	# QEMU offers no VMX, so a sample module takes KVM's name.
-	sed 's/rpmu_claim/kvm_intel\x00/g' "$(modinfo -n rpmu_claim)" >/tmp/kvm_intel.ko
-	insmod /tmp/kvm_intel.ko first=0x14cf
+	load_mock_kvm
 	shows kvm 'rmmod kvm_intel'
 	rmmod kvm_intel rpmu
 }

@@ -22,10 +22,14 @@ unsafe extern "C" {
 pub unsafe fn rpmu_kzalloc_near(size: usize, _: u32) -> *mut c_void {
     // SAFETY: The memory is new, and has that size.
     unsafe {
-        let memory = aligned_alloc(64, size);
+        let memory = aligned_alloc(size, size);
         memory.write_bytes(0, size);
         memory
     }
+}
+
+pub unsafe fn rpmu_virt_to_phys(address: *const c_void) -> u64 {
+    address as u64
 }
 
 pub unsafe fn rpmu_perf_event_overflow(
@@ -86,5 +90,4 @@ fixed! {
     rpmu_perf_sched_cb_dec(*mut pmu) {}
     rpmu_perf_sched_cb_inc(*mut pmu) {}
     rpmu_start_kernel_map() -> usize { 0 }
-    rpmu_virt_to_phys(*const c_void) -> u64 { panic!("no scenario has architectural PEBS") }
 }

@@ -222,8 +222,8 @@ impl pmu::Machine for HostMemory {
         unsafe { (address as *mut u64).copy_from(words.as_ptr(), words.len()) }
     }
 
-    fn store_physical(&mut self, _: u64, _: &[u64]) {
-        panic!("no scenario has architectural PEBS")
+    fn store_physical(&mut self, address: u64, words: &[u64]) {
+        self.store(address, words);
     }
 
     fn registers(&mut self) -> [u64; 18] {

@@ -176,3 +176,8 @@ fn call_stacks() {
 fn precise_records() {
     explore("sierraforest", &[loads(0, 2), stores()]);
 }
+
+#[test]
+fn architectural_records() {
+    explore("pantherlake", &[loads(0, 2), stores()]);
+}

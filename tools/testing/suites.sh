@@ -1,0 +1,233 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154 # run-all sets $logs.
+#
+# The suites of "make test" and "make test-long", for tools/testing/run-all.
+
+# guest OPTION... -- COMMANDS. Only standard error survives the tests of system sleep.
+# A busy host can withhold timer ticks, so the limit on samples for each tick is raised.
+guest() {
+	tools/vm/run --timeout 900 "${@:1:$#-1}" bash -c "
+		exec >&2
+		PATH+=:/usr/local/lib/kselftests
+		trap 'failed=1' ERR
+		sysctl -q kernel.perf_{cpu_time_max_percent=25,event_max_sample_rate=1000000,cpu_time_max_percent=0}
+		${!#}
+		exit \${failed:-0}"
+}
+
+# on_each_core CPU COMMANDS: COMMANDS, for each kind of core that CPU has.
+on_each_core() {
+	case $1 in
+	*lake) echo "for core in cpu_core cpu_atom; do export CORE_PMU=\$core; $2; done" ;;
+	*) echo "$2" ;;
+	esac
+}
+
+# both_drivers CPU COMMANDS
+both_drivers() {
+	suite "$1-both" guest --cpu "$1" --driver builtin -- "$2; modprobe rpmu; $2"
+}
+
+# compare CPU...: gives both drivers the same input.
+compare() {
+	local cpu rows=$logs/rows.tsv published=$RPMU_SILICON/amd/op-registers.tsv
+	[ -e "$published" ] || published=/dev/null
+	tools/testing/ibs-rows 10000 "$published" >"$rows"
+	for cpu; do
+		if [[ $cpu = zen* ]]; then
+			suite "$cpu-compare" guest --cpu "$cpu" --smp 1 --driver builtin --ibs-replay "$rows" -- \
+				"IBS_REPLAY_ROWS=$(($(wc -l <"$rows") - 1)) ibs_compare_test"
+		else
+			suite "$cpu-compare" guest --cpu "$cpu" --driver builtin --model pebs-sweep=on -- \
+				"$(on_each_core "$cpu" 'PEBS_SWEEP=1 intel_compare_test')"
+		fi
+	done
+}
+
+# filters CPU...
+filters() {
+	local cpu rows=$logs/few-rows.tsv
+	tools/testing/ibs-rows 400 >"$rows"
+	for cpu; do
+		suite "$cpu-filters" guest --cpu "$cpu" --smp 1 --ibs-replay "$rows" -- \
+			"IBS_REPLAY_ROWS=$(($(wc -l <"$rows") - 1)) ibs_filter_test"
+	done
+}
+
+# hurried NAME OPTION... -- COMMANDS: for the suites that repeat something many times.
+hurried() {
+	suite "$1" guest --timeout 5400 --append 'mitigations=off rcupdate.rcu_expedited=1' "${@:2}"
+}
+
+# fuzz CPU CPUS CALLS. With slow clocks, the time goes on the calls and not on timer ticks.
+fuzz() {
+	hurried "$1-fuzz" --cpu "$1" --smp "$2" --slow 4 -- \
+		"FUZZ_CALLS=$3 churn_test.sh random_calls random_calls_show_an_ordinary_user_no_address"
+}
+
+# on_debug_kernel CPU PART CPUS COMMANDS. At full speed, its timer ticks would leave no time.
+on_debug_kernel() {
+	hurried "$1-debug-$2" --cpu "$1" --smp "$3" --slow 4 --kernel debug --driver builtin -- \
+		"$4; leak_test.sh"
+}
+
+# manual CPU 'PAGE...' [OPTION...]
+manual() {
+	# shellcheck disable=SC2086 # Those are several pages.
+	suite "$1-manual-${2%% *}" guest --cpu "$1" "${@:3}" -- "$(tools/testing/manual-test $2)"
+}
+
+intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
+known_answers='counters_test; lbr_test; pebs_test'
+without_logging='counters_test; lbr_test -f lbr; pebs_test'
+
+# The slowest come first, so that both cores stay busy to the end.
+quick_suites() {
+	local cpu
+	suite lint tools/testing/lint
+	suite host env RPMU_PAIRS_ONE_IN=29 tools/testing/host-tests
+	suite sierraforest-hostile guest --cpu sierraforest --driver builtin --model lbr-xsave=on -- \
+		'hostile_test.sh; modprobe rpmu; lbr_xsave_test'
+	suite zen4-hostile guest --driver builtin -- 'hostile_test.sh; modprobe rpmu; storm_test'
+	suite lunarlake-perf guest --cpu lunarlake -- 'allocator_test.sh; perf_tool_test.sh \
+		precise_branch_counters_are_shown_by_every_report intel_mem_reports_the_level'
+	both_drivers zen4 'ibs_test; sampling_test -v ibs_op -v ibs_fetch'
+	both_drivers sierraforest "$known_answers; sampling_test -v fixed -v general -v precise"
+	for cpu in lunarlake pantherlake; do
+		suite "$cpu-rpmu" guest --cpu $cpu -- "$(on_each_core $cpu "$known_answers")"
+	done
+	suite sapphirerapids-rpmu guest --cpu sapphirerapids --smp 1 -- "$without_logging"
+	suite zen4-perf guest -- \
+		'allocator_test.sh an_op_register; perf_tool_test.sh l3missonly_finds_the_missing_loop'
+	suite lunarlake-churn guest --cpu lunarlake -- 'churn_test.sh; reload_test'
+	compare sierraforest pantherlake zen2 zen4 zen6
+	filters zen3
+	suite zen4-hot guest --numa -- \
+		'hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits bad_input_names_the_remedy'
+	suite zen4-status guest --driver builtin -- \
+		'selftest_test.sh; status_test.sh open_events owners_of_registers parameters lockdown'
+	suite tools tools/testing/tools-test
+	suite none guest --cpu none -- \
+		'clock_test.sh; allocator_test.sh the_rust_api_works; rmmod rpmu
+		status_test.sh virtual_machine; refusal_test.sh no_ibs'
+	for cpu in zen4 zen6; do
+		suite "$cpu-races" guest --cpu $cpu --model ibs-late-nmi=on -- ibs_races_test
+	done
+	for cpu in zen4 pantherlake; do
+		suite "$cpu-module" guest --cpu $cpu --driver builtin -- module_test.sh
+	done
+	without_builtin zen4
+	without_builtin sierraforest 'refusal_test.sh kvm_and_precise_events'
+	obstacles='page_table_isolation nmi_watchdog kvm' \
+		refusal page_table_isolation --cpu sierraforest --append pti=on
+	obstacles=firmware refusal ibs_hidden_by_firmware --model ibs-flag=off
+	obstacles=unsupported_cpu refusal older_than_zen --cpu zen2 --model signature=0x730f01
+	refusal no_fetch_unit --cpu zen3 --model ibs-caps=0x3fd
+	refusal unknown_intel_model --cpu sierraforest --model signature=0x50654
+	suite compile-fail tools/testing/compile-fail
+}
+
+# without_builtin CPU [COMMANDS]
+without_builtin() {
+	suite "$1-no-builtin" guest --cpu "$1" --smp 1 --driver builtin --append \
+		initcall_blacklist=amd_ibs_init,init_hw_perf_events,bts_init,pt_init -- \
+		"module_test.sh registers_where_there_is_no_builtin_driver; ${2:-:}"
+}
+
+# refusal CASE OPTION...: "rpmu status" must first find any $obstacles.
+refusal() {
+	suite "$1" guest --smp 1 --driver builtin "${@:2}" -- \
+		"${obstacles:+status_test.sh $obstacles;} refusal_test.sh $1"
+}
+
+# perf_tests CPU NAME...
+perf_tests() {
+	local name
+	for name in "${@:2}"; do
+		suite "$1-${name//[^A-Za-z]/-}" tools/testing/perf-test "$1" "$name"
+	done
+}
+
+# not_run NAME WHY
+not_run() {
+	suite "${1//[^A-Za-z]/-}" printf 'ok 1 %s # SKIP not run: %s\n' "$1" "$2"
+}
+
+debug_suites() {
+	local churn='storm_test; churn_test.sh; reload_test'
+	local loading='allocation_test; module_test.sh; hostile_test.sh'
+	# This test's short period would end within each NMI of so slow a kernel.
+	local lbr='lbr_test -T system_calls_have_their_own_types'
+	on_debug_kernel sierraforest recording 2 "modprobe rpmu; counters_test; $lbr; pebs_test
+		sampling_test -v general -v precise; $churn"
+	on_debug_kernel sierraforest loading 1 "$loading"
+	on_debug_kernel zen4 recording 2 "modprobe rpmu; ibs_test; sampling_test -v ibs_op -v ibs_fetch
+		allocator_test.sh an_op_register the_rust_api_works; $churn"
+	on_debug_kernel zen4 loading 1 "$loading"
+}
+
+churn_suites() {
+	local cpu
+	for cpu in zen4 lunarlake; do
+		hurried "$cpu-reload" --cpu $cpu -- 'LOAD_CYCLES=500 reload_test'
+		hurried "$cpu-hotplug" --cpu $cpu -- \
+			'HOTPLUG_CYCLES=250 SLEEP_CYCLES=10 churn_test.sh a_cpu_comes_and_goes the_system_sleeps'
+	done
+	for cpu in zen4 sierraforest; do
+		fuzz $cpu 1 470000
+		hurried "$cpu-storm" --cpu $cpu -- 'STORM_NMIS=500000 STORM_FORKS=400 storm_test'
+		suite "$cpu-spurious" guest --cpu $cpu --smp 1 --slow 4 --driver builtin \
+			--model spurious-nmis=0 -- 'hostile_test.sh spurious_nmis_make_no_samples'
+	done
+	for cpu in zen6 pantherlake; do
+		fuzz $cpu 2 30000
+		suite "$cpu-hostile" guest --cpu $cpu --driver builtin -- 'SEEDS=20 hostile_test.sh'
+	done
+}
+
+long_suites() {
+	local cpu name
+	debug_suites
+	churn_suites
+	suite interleavings tools/testing/host-tests interleavings
+	suite install tools/testing/install-test
+	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- lbr_test
+	filters zen2 zen4 zen5 zen6
+	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
+	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
+	suite zen4-selftest guest --driver builtin -- 'status_test.sh describes_zen4_under_each_driver paranoia
+		selftest_test.sh passes_and_restores_the_machine'
+	suite lunarlake-selftest guest --cpu lunarlake --driver builtin --timeout 1800 -- \
+		'status_test.sh describes_lunarlake_under_each_driver
+		selftest_test.sh passes_and_restores_the_machine'
+	manual zen4 'quickstart loading ibs filters allocator'
+	manual zen4 'hot status' --numa
+	manual sierraforest intel
+
+	perf_tests sierraforest 'perf record tests' 'Check branch stack sampling' 'perf stat tests'
+	perf_tests zen4 'AMD IBS via core pmu' 'AMD IBS software filtering' 'Test data symbol'
+	for name in 'perf record LBR tests' 'AMD IBS sample period'; do
+		not_run "$name" 'on the model it takes over 10 minutes; tools/testing/perf-test tries it'
+	done
+	suite zen4-perf-both guest --driver builtin -- \
+		'perf_tool_test.sh ibs; modprobe rpmu; perf_tool_test.sh ibs'
+	for cpu in "${intel_cpus[@]}"; do
+		suite "$cpu-perf" guest --cpu "$cpu" -- 'perf_tool_test.sh lbr'
+	done
+	suite pantherlake-perf-builtin guest --cpu pantherlake --driver builtin -- 'perf_tool_test.sh lbr'
+	for cpu in zen2 zen3 zen5 zen6; do
+		both_drivers $cpu ibs_test
+	done
+	suite sapphirerapids-builtin guest --cpu sapphirerapids --driver builtin -- "$without_logging"
+	for cpu in lunarlake pantherlake; do
+		suite "$cpu-builtin" guest --cpu $cpu --driver builtin -- \
+			"$(on_each_core $cpu "$known_answers")"
+		suite "$cpu-sampling" guest --cpu $cpu -- \
+			"$(on_each_core $cpu 'sampling_test -v fixed -v general -v precise')"
+	done
+	for cpu in sierraforest lunarlake; do
+		suite "$cpu-module" guest --cpu $cpu --driver builtin -- module_test.sh
+	done
+	compare lunarlake sapphirerapids zen3 zen5
+	suite no-hardware guest --cpu none -- rpmu-selftests
+}
