@@ -65,10 +65,15 @@ fuzz() {
 		"FUZZ_CALLS=$3 churn_test.sh random_calls random_calls_show_an_ordinary_user_no_address"
 }
 
-# on_debug_kernel CPU PART CPUS COMMANDS. At full speed, its timer ticks would leave no time.
+# on_debug_kernel CPU COMMANDS. It is so slow that with real clocks it would do little but tick.
 on_debug_kernel() {
-	hurried "$1-debug-$2" --cpu "$1" --smp "$3" --slow 4 --kernel debug --driver builtin -- \
-		"$4; leak_test.sh"
+	hurried "$1-debug" --cpu "$1" --slow 8 --kernel debug --driver builtin -- "
+		export STORM_FORKS=8 STORM_NMIS=2000 FUZZ_CALLS=1000 HOTPLUG_CYCLES=3 SLEEP_CYCLES=1
+		export LOAD_CYCLES=3 SEEDS=2
+		allocation_test
+		module_test.sh takes_the_names_and_numbers_and_hands_them_back a_pmu_in_use_is_not_taken
+		hostile_test.sh
+		modprobe rpmu; $2; storm_test; churn_test.sh; reload_test; leak_test.sh"
 }
 
 # manual CPU 'PAGE...' [OPTION...]
@@ -153,17 +158,13 @@ not_run() {
 	suite "${1//[^A-Za-z]/-}" printf 'ok 1 %s # SKIP not run: %s\n' "$1" "$2"
 }
 
+# churn_test.sh has the system sleep. One LBR test's period would end within each NMI.
 debug_suites() {
-	local churn='storm_test; churn_test.sh; reload_test'
-	local loading='allocation_test; module_test.sh; hostile_test.sh'
-	# This test's short period would end within each NMI of so slow a kernel.
-	local lbr='lbr_test -T system_calls_have_their_own_types'
-	on_debug_kernel sierraforest recording 2 "modprobe rpmu; counters_test; $lbr; pebs_test
-		sampling_test -v general -v precise; $churn"
-	on_debug_kernel sierraforest loading 1 "$loading"
-	on_debug_kernel zen4 recording 2 "modprobe rpmu; ibs_test; sampling_test -v ibs_op -v ibs_fetch
-		allocator_test.sh an_op_register the_rust_api_works; $churn"
-	on_debug_kernel zen4 loading 1 "$loading"
+	local sampling='sampling_test -T goes_on_after_system_sleep'
+	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
+		pebs_test; $sampling -v general -v precise"
+	on_debug_kernel zen4 "ibs_test; $sampling -v ibs_op -v ibs_fetch
+		allocator_test.sh an_op_register the_rust_api_works"
 }
 
 churn_suites() {
@@ -190,7 +191,6 @@ long_suites() {
 	debug_suites
 	churn_suites
 	suite interleavings tools/testing/host-tests interleavings
-	suite install tools/testing/install-test
 	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- lbr_test
 	filters zen2 zen4 zen5 zen6
 	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
@@ -209,6 +209,7 @@ long_suites() {
 	for name in 'perf record LBR tests' 'AMD IBS sample period'; do
 		not_run "$name" 'on the model it takes over 10 minutes; tools/testing/perf-test tries it'
 	done
+	suite install tools/testing/install-test
 	suite zen4-perf-both guest --driver builtin -- \
 		'perf_tool_test.sh ibs; modprobe rpmu; perf_tool_test.sh ibs'
 	for cpu in "${intel_cpus[@]}"; do
