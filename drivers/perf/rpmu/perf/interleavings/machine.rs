@@ -106,8 +106,9 @@ impl Machine {
             if matches!(msr, IBS_OP | IBS_FETCH) && value == 0 {
                 let unit = usize::from(msr == IBS_OP);
                 let (now, _) = ibs_progress(msr, self.pmu().read(msr).unwrap());
-                self.unknowable[unit]
-                    .set(self.unknowable[unit].get() + now - self.seen[unit].take());
+                let unseen = now.checked_sub(self.seen[unit].take());
+                let unseen = unseen.expect("an NMI has re-armed a unit that is being halted");
+                self.unknowable[unit].set(self.unknowable[unit].get() + unseen);
             }
             self.pmu().write(msr, value).unwrap();
         });
