@@ -186,15 +186,8 @@ churn_suites() {
 	done
 }
 
-long_suites() {
+user_suites() {
 	local cpu name
-	debug_suites
-	churn_suites
-	suite interleavings tools/testing/host-tests interleavings
-	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- lbr_test
-	filters zen2 zen4 zen5 zen6
-	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
-	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
 	suite zen4-selftest guest --driver builtin -- 'status_test.sh describes_zen4_under_each_driver paranoia
 		selftest_test.sh passes_and_restores_the_machine'
 	suite lunarlake-selftest guest --cpu lunarlake --driver builtin --timeout 1800 -- \
@@ -203,19 +196,26 @@ long_suites() {
 	manual zen4 'quickstart loading ibs filters allocator'
 	manual zen4 'hot status' --numa
 	manual sierraforest intel
+	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
+	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
 
 	perf_tests sierraforest 'perf record tests' 'Check branch stack sampling' 'perf stat tests'
 	perf_tests zen4 'AMD IBS via core pmu' 'AMD IBS software filtering' 'Test data symbol'
 	for name in 'perf record LBR tests' 'AMD IBS sample period'; do
 		not_run "$name" 'on the model it takes over 10 minutes; tools/testing/perf-test tries it'
 	done
-	suite install tools/testing/install-test
 	suite zen4-perf-both guest --driver builtin -- \
 		'perf_tool_test.sh ibs; modprobe rpmu; perf_tool_test.sh ibs'
 	for cpu in "${intel_cpus[@]}"; do
 		suite "$cpu-perf" guest --cpu "$cpu" -- 'perf_tool_test.sh lbr'
 	done
 	suite pantherlake-perf-builtin guest --cpu pantherlake --driver builtin -- 'perf_tool_test.sh lbr'
+}
+
+remaining_pairs() {
+	local cpu
+	filters zen2 zen4 zen5 zen6
+	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- lbr_test
 	for cpu in zen2 zen3 zen5 zen6; do
 		both_drivers $cpu ibs_test
 	done
@@ -231,4 +231,14 @@ long_suites() {
 	done
 	compare lunarlake sapphirerapids zen3 zen5
 	suite no-hardware guest --cpu none -- rpmu-selftests
+}
+
+# The short ones come first, so that most faults show early.
+long_suites() {
+	user_suites
+	remaining_pairs
+	suite interleavings tools/testing/host-tests interleavings
+	churn_suites
+	suite install tools/testing/install-test
+	debug_suites
 }
