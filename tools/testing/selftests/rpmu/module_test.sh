@@ -28,7 +28,7 @@ all_record_through() {
 	for pmu in "${pmus[@]}"; do
 		[ "$(driver_of "$pmu")" = "$1" ]
 		"$here/can_record" "$pmu"
-		[ $own = ibs ] || "$here/can_record" "$pmu:p"
+		[ "$own" = ibs ] || "$here/can_record" "$pmu:p"
 	done
 }
 
