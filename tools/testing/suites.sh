@@ -233,12 +233,11 @@ remaining_pairs() {
 	suite no-hardware guest --cpu none -- rpmu-selftests
 }
 
-# The short ones come first, so that most faults show early.
 long_suites() {
-	user_suites
-	remaining_pairs
-	suite interleavings tools/testing/host-tests interleavings
 	churn_suites
-	suite install tools/testing/install-test
 	debug_suites
+	suite interleavings tools/testing/host-tests interleavings
+	user_suites
+	suite install tools/testing/install-test
+	remaining_pairs
 }
