@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * fuzz SEED CALLS [--ordinary]: opens, changes, maps, forks and closes hardware events at random.
+ * fuzz SEED CALLS [--ordinary]: opens, changes, maps, forks and closes rpmu's events at random.
  *
  * What it is for is the kernel's log. As an ordinary user it also fails if a sample shows a
  * kernel or physical address.
+ *
+ * It leaves the built-in drivers alone: AMD's core PMU warns if an IBS NMI lands while it stops a
+ * counter that has been throttled, whichever driver has IBS.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -235,7 +238,7 @@ int main(int argc, char **argv)
 	/* A short run must still see many events. */
 	lifetime = calls < 10000 ? 8 : 64;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		types[i] = pmu_type(names[i]);
+		types[i] = i >= CLOCK || is_rpmu(names[i]) ? pmu_type(names[i]) : -1;
 	if (ordinary)
 		be_ordinary(true);
 
