@@ -139,10 +139,10 @@ contradictory_cpuid_is_refused_or_harmless() {
 	"$here/can_record" "$pmu"
 }
 
-# The fuzzer alone can be unlucky with its precise events.
+# The fuzzer comes second: on a hybrid it can spend the ration of messages on the other PMU.
 take_records() {
-	with_sample_rate 500 "$here/fuzz" 2 500 --ordinary
 	"$here/can_record" "$pmu:p" || true
+	with_sample_rate 500 "$here/fuzz" 2 500 --ordinary
 }
 
 malformed_records_are_reported() {
@@ -150,7 +150,7 @@ malformed_records_are_reported() {
 	only_on cpu
 	misbehave malformed-pebs=3
 	modprobe rpmu
-	logs "$pmu: a record is malformed" take_records >/dev/null
+	logs "$pmu: a record is malformed" take_records
 	is_rationed 'is malformed' $began
 	behave malformed-pebs
 	"$here/can_record" "$pmu:p"
