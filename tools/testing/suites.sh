@@ -169,18 +169,22 @@ debug_suites() {
 
 churn_suites() {
 	local cpu
-	for cpu in pantherlake zen6; do
-		suite "$cpu-hostile" guest --cpu $cpu --driver builtin -- 'SEEDS=20 hostile_test.sh'
-		fuzz $cpu 2 30000
-	done
-	for cpu in zen4 lunarlake; do
+	for cpu in lunarlake zen4; do
 		hurried "$cpu-reload" --cpu $cpu -- 'LOAD_CYCLES=500 reload_test'
-		hurried "$cpu-hotplug" --cpu $cpu -- \
-			'HOTPLUG_CYCLES=250 SLEEP_CYCLES=10 churn_test.sh a_cpu_comes_and_goes the_system_sleeps'
 	done
 	for cpu in zen4 sierraforest; do
 		fuzz $cpu 1 470000
 		hurried "$cpu-storm" --cpu $cpu -- 'STORM_NMIS=500000 STORM_FORKS=400 storm_test'
+	done
+	for cpu in lunarlake zen4; do
+		hurried "$cpu-hotplug" --cpu $cpu -- \
+			'HOTPLUG_CYCLES=250 SLEEP_CYCLES=10 churn_test.sh a_cpu_comes_and_goes the_system_sleeps'
+	done
+	for cpu in pantherlake zen6; do
+		suite "$cpu-hostile" guest --cpu $cpu --driver builtin -- 'SEEDS=20 hostile_test.sh'
+		fuzz $cpu 2 30000
+	done
+	for cpu in zen4 sierraforest; do
 		suite "$cpu-spurious" guest --cpu $cpu --smp 1 --slow 4 --driver builtin \
 			--model spurious-nmis=0 -- 'hostile_test.sh spurious_nmis_make_no_samples'
 	done
@@ -234,10 +238,10 @@ remaining_pairs() {
 }
 
 long_suites() {
-	churn_suites
 	debug_suites
 	suite interleavings tools/testing/host-tests interleavings
 	user_suites
-	suite install tools/testing/install-test
 	remaining_pairs
+	suite install tools/testing/install-test
+	churn_suites
 }

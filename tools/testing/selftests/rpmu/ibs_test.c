@@ -416,6 +416,15 @@ TEST_F(ibs, precise_cycles_reach_the_op_unit)
 	EXPECT_EQ(op_raw_size(), sample.raw_size);
 }
 
+/* With stays of one length, the period could fall into step and never end in user code. */
+static void enter_and_leave_the_kernel(unsigned int mean_stay, const char *buffer)
+{
+	for (int call = 0; call < 3000; call++) {
+		getppid();
+		hitting_loop(1 + random() % (2 * mean_stay), buffer, 4096);
+	}
+}
+
 TEST_F(ibs, privilege_levels_are_filtered)
 {
 	for (int i = 0; i < 4; i++) {
@@ -427,10 +436,8 @@ TEST_F(ibs, privilege_levels_are_filtered)
 		attr.exclude_user = i >> 1;
 		attr.exclude_kernel = !attr.exclude_user;
 		event = event_open(attr, NULL);
-		while_enabled(&event) {
-			for (int lap = 0; lap < 3000; lap++)
-				hitting_loop(200 + (getppid() & 1), self->buffer, 4096);
-		}
+		while_enabled(&event)
+			enter_and_leave_the_kernel(200, self->buffer);
 		for_each_sample(&event, sample) {
 			ASSERT_EQ(i >> 1, is_kernel(sample.ip));
 			samples++;
@@ -458,10 +465,8 @@ TEST_F(ibs, an_ordinary_user_sees_no_kernel_or_physical_address)
 		be_ordinary(true);
 		event = event_open(attr, NULL);
 		be_ordinary(false);
-		while_enabled(&event) {
-			for (int lap = 0; lap < 3000; lap++)
-				hitting_loop(50 + (getppid() & 1), self->buffer, 4096);
-		}
+		while_enabled(&event)
+			enter_and_leave_the_kernel(50, self->buffer);
 		for_each_sample(&event, sample) {
 			ASSERT_FALSE(is_kernel(sample.ip | sample.addr | sample.intr_reg));
 			ASSERT_FALSE(sample.nr_callchain > 1 && is_kernel(sample.callchain[1]));
