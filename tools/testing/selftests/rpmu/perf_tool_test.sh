@@ -68,9 +68,10 @@ branch_counters_are_shown_for_each_branch() {
 	needs_branch_counters
 	record -e '{branch-instructions,branch-misses}' -j any,counter -c 20011 branches 10
 	perf script -F ip,brstackinsn,brcntr >listing
-	# One branch that was predicted, and four of which the last was not.
-	grep -q 'br_cntr: A .*PRED' listing
-	grep -q 'br_cntr: AAA+B' listing
+	# One branch that was predicted, and four of which the last was not. On a hybrid, perf's
+	# letters depend on the kind of core that the workload ran on.
+	grep -qE 'br_cntr: [AC] .*PRED' listing
+	grep -qE 'br_cntr: (AAA\+B|CCC\+D)' listing
 }
 
 # On a hybrid, the workload runs on each kind of core in turn.
