@@ -112,7 +112,8 @@ TEST_F(pmu, samples_a_whole_cpu)
 
 	while_enabled(&event)
 		work(LAPS);
-	EXPECT_GE(samples_in_work(&event), ENOUGH);
+	EXPECT_GE(samples_in_work(&event), ENOUGH)
+		TH_LOG("counted %llu; throttled %u times", event_count(&event), event.throttles);
 }
 
 TEST_F(pmu, a_period_survives_task_switches)
