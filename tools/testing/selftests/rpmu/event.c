@@ -84,8 +84,11 @@ struct event record_replay(struct perf_event_attr attr, size_t rows)
 	attr.sample_period = REPLAY_PERIOD;
 	attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_PERIOD;
 	if (attr.exclude_kernel) {
-		/* A task's event can miss a row as the task is switched out, so it gets two rounds. */
-		rows *= 2;
+		/*
+		 * Under either driver, a task's event can miss a row at each task switch: up
+		 * to one row in 200. Two rounds would now and then miss the same one.
+		 */
+		rows *= 4;
 		be_ordinary(true);
 		event = event_open(attr, NULL);
 		be_ordinary(false);
