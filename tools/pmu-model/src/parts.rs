@@ -40,10 +40,19 @@ const fn core(design: Design, general: u32, fixed: u32, identity: u32) -> Core {
         design,
         counters: [general, fixed],
         identity,
+        auto_reload: [0, 0],
     }
 }
 
-// These have the leaves of real machines, less auto counter reload.
+/// Skymont or Darkmont.
+const fn small_core(identity: u32) -> Core {
+    Core {
+        auto_reload: [0xfc, 3],
+        ..core(Design::Atom, 0xff, 0x77, identity)
+    }
+}
+
+// These have the leaves of real machines.
 const SAPPHIRE_RAPIDS: intel::Part = intel::Part {
     signature: 0x0008_06f8,
     perfmon: [0x0830_0805, 0, 0xf, 0x8604],
@@ -53,6 +62,7 @@ const SAPPHIRE_RAPIDS: intel::Part = intel::Part {
     cores: &[core(Design::GoldenCove, 0xff, 0xf, 0)],
     sweeps_sources: false,
     has_lbr_xsave: false,
+    pebs_skid: 2,
 };
 
 const LUNAR_LAKE: intel::Part = intel::Part {
@@ -63,7 +73,7 @@ const LUNAR_LAKE: intel::Part = intel::Part {
     offers_bts: true,
     cores: &[
         core(Design::LionCove, 0x3ff, 0xf, 0x4000_0003),
-        core(Design::Atom, 0xff, 0x77, 0x2000_0003),
+        small_core(0x2000_0003),
     ],
     ..SAPPHIRE_RAPIDS
 };
@@ -74,7 +84,7 @@ const PANTHER_LAKE: intel::Part = intel::Part {
     offers_bts: false,
     cores: &[
         core(Design::LionCove, 0x3ff, 0xf, 0x4000_0004),
-        core(Design::Atom, 0xff, 0x77, 0x2000_0004),
+        small_core(0x2000_0004),
     ],
     ..LUNAR_LAKE
 };

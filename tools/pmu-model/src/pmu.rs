@@ -169,6 +169,8 @@ pub trait Pmu {
     /// Stores the records of the instructions that have retired.
     fn store_records(&mut self, _machine: &mut dyn Machine) {}
     fn interrupt(&mut self, _from: u64, _from_user: bool, _to: u64) {}
+    /// The interrupt that comes next is a #DB.
+    fn debug_exception(&mut self) {}
 
     /// Whether it has raised an NMI since the last call.
     fn take_nmi(&mut self) -> bool;

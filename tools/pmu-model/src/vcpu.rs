@@ -22,8 +22,12 @@ use crate::{
 const IGNORED_MSR: u64 = 0x4fff_0000;
 /// QEMU raises #GP on any access to this one.
 const FAULTING_MSR: u64 = 0x80e;
-/// The NMI gate, in the descriptor table that Linux maps at a fixed address.
-const NMI_GATE: u64 = 0xffff_fe00_0000_0020;
+/// The interrupt descriptor table, which Linux maps at a fixed address.
+const IDT: u64 = 0xffff_fe00_0000_0000;
+const DEBUG_VECTOR: u64 = 1;
+const NMI_VECTOR: u64 = 2;
+const EFER: u32 = 0xc000_0080;
+const CR0_PAGING: u64 = 1 << 31;
 /// TF, IF and NT, which an exception clears.
 const FLAGS_CLEARED_ON_ENTRY: u64 = 0x4300;
 
@@ -65,6 +69,7 @@ enum Pending {
 
 pub struct Vcpu {
     index: u32,
+    options: &'static Options,
     pub pipeline: Pipeline,
     pmu: Box<dyn Pmu>,
     profile: Option<&'static Profile>,
@@ -85,6 +90,7 @@ impl Vcpu {
     pub fn new(index: u32, options: &'static Options) -> Self {
         Self {
             index,
+            options,
             pipeline: Pipeline::new(options.far_memory),
             pmu: options.build(index),
             profile: options.profile.as_ref(),
@@ -120,9 +126,9 @@ impl Vcpu {
         self.pmu.store_records(&mut Surroundings { guest, clock });
     }
 
-    fn deliver_nmi(&mut self, guest: &mut Guest, at_once: bool) {
-        self.store_records(guest);
-        let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
+    /// Must follow every retirement. An overflow can stop the PMU, and a CPU whose PMU is stopped
+    /// is watched only if it holds an NMI.
+    fn latch_nmi(&mut self) {
         // The CPU latches one NMI, so a second merges with one that it has yet to take.
         if self.pmu.take_nmi() && !self.nmi_in_flight && !self.nmi_held {
             self.nmi_held = true;
@@ -130,6 +136,12 @@ impl Vcpu {
                 .dice()
                 .map_or(0, |mut dice| dice.usize(..LONGEST_DELAY));
         }
+    }
+
+    fn deliver_nmi(&mut self, guest: &mut Guest, at_once: bool) {
+        self.store_records(guest);
+        let patience = if self.nmi_held { NMI_GAP } else { NMI_TOO_SOON };
+        self.latch_nmi();
         if self.nmi_held && self.nmi_delay == 0 && (at_once || self.since_nmi >= patience) {
             Total::NmisRaised.add(1);
             self.nmi_held = false;
@@ -199,8 +211,8 @@ impl Vcpu {
             };
             self.pipeline
                 .finish(position, target, |op| self.pmu.retire(op));
-            // An NMI raised here would arrive inside the exception that we are about to undo.
-            return;
+            // An NMI sent here would arrive inside the exception that we are about to undo.
+            return self.latch_nmi();
         }
         let mut from = from;
         if let Some(Pending::Undoing { len, result }) = self.pending {
@@ -218,10 +230,13 @@ impl Vcpu {
         };
         self.pipeline
             .finish(position, target, |op| self.pmu.retire(op));
+        if self.is_running() && handler_of(guest, DEBUG_VECTOR) == Some(to) {
+            self.pmu.debug_exception();
+        }
         self.pmu.interrupt(from, target.user, to);
 
         // NMIs can nest: the return from a fault within one unblocks the next.
-        let is_nmi = self.nmi_in_flight && nmi_entry(guest) == Some(to);
+        let is_nmi = self.nmi_in_flight && handler_of(guest, NMI_VECTOR) == Some(to);
         self.nmi_in_flight &= !is_nmi;
         if let Some(nmi) = &mut self.nmi {
             nmi.nested += 1;
@@ -245,6 +260,11 @@ impl Vcpu {
         }
         let rcx = guest.get(Rcx);
         let index = rcx as u32;
+        // A plugin is not told of a reset. A CPU that is back from hotplug or sleep is the only one
+        // that enables long mode with paging off.
+        if kind == Kind::Wrmsr && index == EFER && guest.get(Cr0) & CR0_PAGING == 0 {
+            *self = Self::new(self.index, self.options);
+        }
         let is_access = matches!(kind, Kind::Rdpmc | Kind::Xsaves)
             || kind != Kind::Cpuid && self.pmu.has_register(index);
         if self.counts_everything() && is_access {
@@ -280,6 +300,7 @@ impl Vcpu {
         if kind == Kind::Wrmsr && self.pmu.has_register(index) {
             self.deliver_nmi(guest, true);
         }
+        self.latch_nmi();
         if !self.is_running() {
             self.pipeline.abandon();
         }
@@ -400,7 +421,7 @@ fn set_edx_eax(guest: &mut Guest, value: u64) {
     guest.set(Rdx, value >> 32);
 }
 
-fn nmi_entry(guest: &mut Guest) -> Option<u64> {
-    let [low, high] = guest.peek(NMI_GATE)?;
+fn handler_of(guest: &mut Guest, vector: u64) -> Option<u64> {
+    let [low, high] = guest.peek(IDT + 16 * vector)?;
     Some(low & 0xffff | (low >> 48 << 16) | (high << 32))
 }

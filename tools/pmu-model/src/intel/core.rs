@@ -21,6 +21,8 @@ pub struct Core {
     pub counters: [u32; 2],
     /// Leaf 0x1a: the core's type and generation. A core that has one also has leaf 0x23.
     pub identity: u32,
+    /// The general and the fixed counters that have auto counter reload, as bitmaps.
+    pub auto_reload: [u32; 2],
 }
 
 /// What all cores of a processor have in common.
@@ -39,6 +41,8 @@ pub struct Part {
     /// Whether a record's data source is taken from its address, so that every one occurs.
     pub sweeps_sources: bool,
     pub has_lbr_xsave: bool,
+    /// The events from an overflow to the one that its PEBS record describes.
+    pub pebs_skid: u64,
 }
 
 impl Part {
@@ -53,6 +57,7 @@ impl Part {
     /// Edits the values of a CPUID leaf for one of the cores.
     pub fn cpuid(&self, core: &Core, leaf: u32, subleaf: u32, values: &mut [u32; 4]) {
         let [general, fixed] = core.counters;
+        let [reloading, reloading_fixed] = core.auto_reload;
         let atom = core.design == Design::Atom;
         let extended_leaf = core.identity != 0;
         let pebs = self.has_architectural_pebs();
@@ -60,8 +65,8 @@ impl Part {
             (0, _) => values[0] = values[0].max(if extended_leaf { 0x23 } else { 0x20 }),
             (1, _) => {
                 values[0] = self.signature;
-                // PERF_CAPABILITIES, and the 64-bit debug store.
-                values[2] |= (1 << 15) | (1 << 2);
+                // PERF_CAPABILITIES, VMX, and the 64-bit debug store.
+                values[2] |= (1 << 15) | (1 << 5) | (1 << 2);
                 values[3] |= 1 << 21;
             }
             (7, 0) => {
@@ -76,10 +81,11 @@ impl Part {
                 *values = [depths, 7, (self.logging_counters << 16) | 7, 0];
             }
             (0x23, 0) => {
-                let subleaves = if pebs { 0x3b } else { 0xb };
+                let subleaves = if pebs { 0x3b } else { 0xb } | (u32::from(reloading != 0) << 2);
                 *values = [subleaves, if self.is_version_6() { 3 } else { 0 }, 0, 0];
             }
             (0x23, 1) => *values = [general, fixed, 0, 0],
+            (0x23, 2) => *values = [reloading, reloading_fixed, reloading, reloading_fixed],
             (0x23, 3) => *values = [0x7f, 0, 0, 0],
             (0x23, 4) if pebs => *values = [0, 0x6006_0338, 0, 0],
             (0x23, 5) if pebs => *values = [general, 3, fixed, 1],
@@ -90,6 +96,11 @@ impl Part {
 }
 
 impl Design {
+    /// The counters with precise distribution, numbered as in the global registers.
+    pub fn distributed(self) -> u64 {
+        bit(32) | bit(0) | when(self != Self::GoldenCove, bit(1))
+    }
+
     /// The registers that give some events a parameter.
     pub fn extra_registers(self) -> &'static [u32] {
         match self {

@@ -16,6 +16,8 @@ const SELECT_BITS: u64 = bits(0, 20) | bits(22, 31) | ADAPTIVE;
 /// Equality, and the second unit mask.
 const VERSION_6_BITS: u64 = bit(36) | bits(40, 47);
 const COUNT_BITS: u64 = bits(0, 47);
+/// Precise distribution needs this many events to prepare for the overflow.
+const DISTRIBUTION_LEAD: u64 = 128;
 
 /// Counters are numbered as in the global registers.
 pub const FIRST_FIXED: usize = 32;
@@ -53,14 +55,50 @@ pub struct Overflow {
     pub counters: u64,
     /// Those among them that ask for an interrupt.
     pub interrupting: u64,
+    /// The precise counters whose record is of this instruction.
+    pub recorded: u64,
+}
+
+/// How far a precise counter is from its next record.
+#[derive(Clone, Copy, Default)]
+enum Assist {
+    /// It has yet to overflow, and its record will then come late.
+    #[default]
+    Skidding,
+    /// It has yet to overflow, and its record will be of that very event.
+    Distributed,
+    /// It has overflowed, and counts on for so many events.
+    Armed(u64),
+    /// Its record is yet to be stored, and was captured at this count.
+    Captured(u64),
+}
+
+impl Assist {
+    /// Follows `events` that have left the counter at `count`. Returns whether a record is due.
+    fn advance(&mut self, events: u64, overflowed: bool, count: u64, skid: u64) -> bool {
+        let (left, recorded_at) = match *self {
+            Self::Distributed if overflowed => (0, 0),
+            Self::Skidding if overflowed => (skid.saturating_sub(count), skid),
+            Self::Armed(left) => (left.saturating_sub(events), skid),
+            _ => return false,
+        };
+        *self = match left {
+            0 => Self::Captured(recorded_at),
+            _ => Self::Armed(left),
+        };
+        left == 0
+    }
 }
 
 pub struct Counters {
     part: Part,
     core: Core,
     pub count: [u64; 64],
-    /// The configuration of architectural PEBS.
+    /// The configuration of architectural PEBS, and the value for auto counter reload.
     pub config: [u64; 64],
+    /// For auto counter reload: the counters whose overflow reloads each one.
+    reloaded_by: [u64; 64],
+    assists: [Assist; 64],
     select: [u64; FIRST_FIXED],
     extra: BTreeMap<u32, u64>,
     fixed_control: u64,
@@ -77,6 +115,8 @@ impl Counters {
             core,
             count: [0; 64],
             config: [0; 64],
+            reloaded_by: [0; 64],
+            assists: [Assist::Skidding; 64],
             select: [0; FIRST_FIXED],
             extra: extra.iter().map(|&msr| (msr, 0)).collect(),
             fixed_control: 0,
@@ -116,10 +156,35 @@ impl Counters {
             .sum()
     }
 
-    /// Starts a counter again from `value`, keeping what it has counted since it overflowed.
+    /// Overwrites a counter with `value`, as of the instruction that its record describes.
     pub fn reload(&mut self, index: usize, value: u64) {
-        let value = value & COUNT_BITS;
-        self.count[index] = (self.count[index] + value).min(COUNT_BITS);
+        let since = match self.assists[index] {
+            Assist::Captured(at) => self.count[index] - at,
+            _ => 0,
+        };
+        self.count[index] = value & COUNT_BITS;
+        self.restart_assist(index);
+        self.count[index] = (self.count[index] + since).min(COUNT_BITS);
+    }
+
+    fn restart_assist(&mut self, index: usize) {
+        let has_lead = self.count[index] <= COUNT_BITS + 1 - DISTRIBUTION_LEAD;
+        self.assists[index] = match (self.core.design.distributed() >> index) & 1 {
+            1 if has_lead => Assist::Distributed,
+            _ => Assist::Skidding,
+        };
+    }
+
+    /// The counters that have auto counter reload, numbered as in the global registers.
+    fn reloading(&self) -> u64 {
+        let [general, fixed] = self.core.auto_reload.map(u64::from);
+        general | (fixed << FIRST_FIXED)
+    }
+
+    fn reload_partners(&mut self, overflowed: u64) {
+        for index in (0..64).filter(|&index| self.reloaded_by[index] & overflowed != 0) {
+            self.count[index] = self.config[index] as i32 as u64 & COUNT_BITS;
+        }
     }
 
     fn select_register(&mut self, number: u32) -> Result<(&mut u64, u64), Fault> {
@@ -137,12 +202,16 @@ impl Counters {
         } else {
             self.general(number)?
         };
+        let reloading = self.reloading();
+        let can_reload = (reloading >> index) & 1 != 0;
         match msr % 4 {
             0 => Ok((&mut self.count[index], COUNT_BITS)),
             1 if !is_fixed => self.select_register(number),
+            2 if can_reload => Ok((&mut self.reloaded_by[index], reloading)),
             3 if self.part.has_architectural_pebs() => {
                 Ok((&mut self.config[index], pebs::CONFIG_BITS))
             }
+            3 if can_reload => Ok((&mut self.config[index], bits(0, 31))),
             _ => Err(Fault),
         }
     }
@@ -180,6 +249,14 @@ impl Counters {
         }
         let (register, defined) = self.register(msr)?;
         *register = only(defined, value)?;
+        let written: *const u64 = register;
+        if let Some(index) = self
+            .count
+            .iter()
+            .position(|count| std::ptr::eq(count, written))
+        {
+            self.restart_assist(index);
+        }
         self.enabled = [self.enabled_at(KERNEL), self.enabled_at(USER)];
         Ok(())
     }
@@ -260,8 +337,8 @@ impl Counters {
         self.enabled.iter().any(|counters| !counters.is_empty())
     }
 
-    /// Counts `op`, telling `log` what each logging counter saw.
-    pub fn observe(&mut self, op: &Op, mut log: impl FnMut(usize, u64)) -> Overflow {
+    /// Counts `op`, telling `log` what each logging counter saw. The `precise` counters make records.
+    pub fn observe(&mut self, op: &Op, precise: u64, mut log: impl FnMut(usize, u64)) -> Overflow {
         let mut overflow = Overflow::default();
         for counter in &self.enabled[usize::from(op.user)] {
             let amount = op.count(counter.signal);
@@ -270,11 +347,20 @@ impl Counters {
             }
             let count = &mut self.count[counter.index];
             *count += amount;
-            if *count > COUNT_BITS {
+            let overflowed = *count > COUNT_BITS;
+            if overflowed {
                 *count &= COUNT_BITS;
                 overflow.counters |= 1 << counter.index;
                 overflow.interrupting |= u64::from(counter.interrupt) << counter.index;
             }
+            if (precise >> counter.index) & 1 != 0 {
+                let assist = &mut self.assists[counter.index];
+                let is_due = assist.advance(amount, overflowed, *count, self.part.pebs_skid);
+                overflow.recorded |= u64::from(is_due) << counter.index;
+            }
+        }
+        if overflow.counters & self.reloading() != 0 {
+            self.reload_partners(overflow.counters);
         }
         overflow
     }

@@ -56,6 +56,10 @@ impl Lbr {
         self.control & ENABLE != 0
     }
 
+    pub fn disable(&mut self) {
+        self.control &= !ENABLE;
+    }
+
     fn field(&mut self, msr: u32) -> Result<&mut u64, Fault> {
         let field = [0x15, 0x16, 0x12]
             .iter()

@@ -38,6 +38,8 @@ pub struct Intel {
     counters: Counters,
     lbr: Lbr,
     pebs: Pebs,
+    /// The counters that make records, worked out from the controls of PEBS.
+    precise: u64,
     captures: Vec<Capture>,
     status: u64,
     debug_control: u64,
@@ -53,6 +55,7 @@ impl Intel {
             counters: Counters::new(part, core),
             lbr: Lbr::new(),
             pebs: Pebs::default(),
+            precise: 0,
             captures: Vec::new(),
             status: 0,
             debug_control: 0,
@@ -143,6 +146,7 @@ impl Pmu for Intel {
             0x1200..=0x12ff | 0x1400..=0x16ff => self.lbr.write(msr, value)?,
             _ => self.counters.write(msr, value)?,
         }
+        self.precise = self.pebs.enabled | self.counters.recording();
         Ok(())
     }
 
@@ -177,7 +181,7 @@ impl Pmu for Intel {
         let recording = self.is_recording();
         let mut overflow = counters::Overflow::default();
         if self.status & COUNTERS_FROZEN == 0 {
-            overflow = self.counters.observe(op, |counter, amount| {
+            overflow = self.counters.observe(op, self.precise, |counter, amount| {
                 if recording {
                     self.lbr.log(counter, amount);
                 }
@@ -186,21 +190,17 @@ impl Pmu for Intel {
         if recording {
             self.lbr.observe(op);
         }
-        if overflow.counters == 0 {
-            return;
-        }
-        let precise = overflow.counters & (self.pebs.enabled | self.counters.recording());
-        if precise != 0 {
+        if overflow.recorded != 0 {
             let (branches, counts) = (self.lbr.words(), self.counters.count);
             self.captures.push(Capture::new(
                 (&self.part, &self.core),
                 op,
-                precise,
+                overflow.recorded,
                 branches,
                 counts,
             ));
         }
-        self.status |= overflow.counters & !precise;
+        self.status |= overflow.counters & !self.precise;
         if overflow.interrupting != 0 {
             self.raise_pmi();
         }
@@ -248,6 +248,10 @@ impl Pmu for Intel {
                 ..Op::default()
             });
         }
+    }
+
+    fn debug_exception(&mut self) {
+        self.lbr.disable();
     }
 
     fn take_nmi(&mut self) -> bool {
@@ -317,6 +321,31 @@ mod tests {
         assert_eq!(intel.read(0x38e), Ok(LBR_FROZEN | 1));
         assert_eq!(intel.read(0x1500), Ok(0x10));
         assert_eq!(intel.read(0x834), Ok(0x1_0400));
+    }
+
+    #[test]
+    fn a_debug_exception_switches_the_lbr_off() {
+        let mut intel = programmed(&[(0x14ce, 0x7f_0005)]);
+        intel.debug_exception();
+        assert_eq!(intel.read(0x14ce), Ok(0x7f_0004));
+    }
+
+    #[test]
+    fn a_record_skids_unless_its_counter_has_precise_distribution() {
+        for (counter, period, skid) in [(0, 200, 0), (0, 100, 2), (5, 200, 2)] {
+            let start = bit(48) - u64::from(period);
+            let mut intel = programmed(&[
+                (0x3f1, bit(counter)),
+                (0x4c1 + counter, start),
+                (0x186 + counter, USER_INSTRUCTIONS),
+            ]);
+            run(&mut intel, period + skid - 1, 0x10);
+            assert!(intel.captures.is_empty());
+            run(&mut intel, 4, 0x10);
+            assert_eq!(intel.captures.len(), 1);
+            intel.counters.reload(counter as usize, start);
+            assert_eq!(intel.read(0x4c1 + counter), Ok(start + 3));
+        }
     }
 
     #[test]

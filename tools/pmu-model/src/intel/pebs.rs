@@ -44,7 +44,7 @@ pub const HIT_CYCLES: u64 = 4;
 
 /// What an instruction leaves for its record.
 pub struct Capture {
-    /// The counters that it made overflow.
+    /// The counters that it is a record of.
     pub counters: u64,
     ip: u64,
     next_ip: u64,

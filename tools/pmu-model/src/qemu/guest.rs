@@ -26,11 +26,12 @@ pub enum Register {
     R13,
     R14,
     R15,
+    Cr0,
 }
 
-const NAMES: [&CStr; 19] = [
+const NAMES: [&CStr; 20] = [
     c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"rbp", c"rsi", c"rdi",
-    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15",
+    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15", c"cr0",
 ];
 
 /// QEMU's handles are small integers, the same on every vCPU.
