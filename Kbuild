@@ -17,9 +17,11 @@ rpmu-y := $(rpmu_dir)/rpmu.o $(rpmu_perf) $(rpmu_hw)
 rpmu-y += $(rpmu_shims) $(rpmu_dir)/perf/exports.o
 
 rpmu_test_dir := tools/testing/selftests/rpmu/modules
-rpmu_rust_users := samples/rpmu/rpmu_clock.o $(rpmu_test_dir)/rpmu_reservation_test.o
+rpmu_rust_tests := $(addprefix $(rpmu_test_dir)/,rpmu_misuse_test.o rpmu_reservation_test.o)
+rpmu_c_tests := kvm-intel.o rpmu_msr_test.o rpmu_rival_test.o rpmu_unknown_nmi_test.o
+rpmu_rust_users := samples/rpmu/rpmu_clock.o $(rpmu_rust_tests)
 obj-$(CONFIG_RPMU_SAMPLES) += samples/rpmu/rpmu_claim.o samples/rpmu/rpmu_clock.o
-obj-$(CONFIG_RPMU_TESTS) += $(rpmu_test_dir)/rpmu_msr_test.o $(rpmu_test_dir)/rpmu_reservation_test.o
+obj-$(CONFIG_RPMU_TESTS) += $(addprefix $(rpmu_test_dir)/,$(rpmu_c_tests)) $(rpmu_rust_tests)
 
 ccflags-y := -I$(src)/include -I$(obj)/$(rpmu_dir)/perf
 

@@ -39,6 +39,7 @@ struct rpmu_frame {
 	struct perf_sample_data data;
 	struct pt_regs regs;
 	struct perf_raw_record raw;
+	bool is_taken;
 };
 
 struct rpmu_frames {
@@ -48,9 +49,11 @@ struct rpmu_frames {
 /* shims.c: inline functions and macros, each under its own name. */
 extern struct mutex rpmu_global_lock;
 DECLARE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
+DECLARE_PER_CPU(bool, rpmu_has_pebs_buffer);
 
-unsigned long rpmu_local_irq_save(void);
-void rpmu_local_irq_restore(unsigned long flags);
+unsigned long rpmu_local_interrupt_disable(void);
+void rpmu_local_interrupt_enable(unsigned long flags);
+void rpmu_on_each_cpu(smp_call_func_t function, void *data);
 bool rpmu_printk_ratelimit(void);
 void rpmu_synchronize_rcu_tasks(void);
 unsigned long rpmu_start_kernel_map(void);
@@ -69,7 +72,8 @@ ssize_t rpmu_sysfs_emit_cpus(char *page, const struct cpumask *mask);
 bool rpmu_has_pti(void);
 void *rpmu_kzalloc_near(size_t size, unsigned int cpu);
 u64 rpmu_virt_to_phys(const void *address);
-struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size);
+struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size, unsigned int align);
+bool rpmu_any_task_has_cache(struct kmem_cache *cache);
 struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task);
 const char *rpmu_module_name(struct module *module);
 struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name);
@@ -94,6 +98,9 @@ void rpmu_hrtimer_forward_now(struct hrtimer *timer, u64 nanoseconds);
 typedef ssize_t (*rpmu_show_fn)(struct device *dev, struct device_attribute *attr, char *buf);
 void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_show_fn show);
 void rpmu_init_group(struct attribute_group *group, const char *name, struct attribute **attrs);
+const struct attribute *const *rpmu_group_attributes(const struct attribute_group *group);
+bool rpmu_device_has_file(struct device *dev, const char *directory, const struct attribute *attr);
+struct device *rpmu_pmu_null_dev(void);
 
 void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period);
 void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_event *event,

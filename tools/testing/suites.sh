@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154 # run-all sets $logs.
 #
-# The suites of "make test" and "make test-long", for tools/testing/run-all.
+# The suites of "make test" and "make test-long", for tools/testing/run-all. tools/testing/skips lists
+# the tests that each may skip.
 
 # guest OPTION... -- COMMANDS. Only standard error survives the tests of system sleep.
 # A busy host can withhold timer ticks, so the limit on samples for each tick is raised.
@@ -25,7 +26,8 @@ on_each_core() {
 
 # both_drivers CPU COMMANDS
 both_drivers() {
-	suite "$1-both" guest --cpu "$1" --driver builtin -- "$2; modprobe rpmu; $2"
+	suite "$1-both" guest --cpu "$1" --driver builtin -- \
+		"echo '# Driver: builtin'; $2; modprobe rpmu; echo '# Driver: rpmu'; $2"
 }
 
 # compare CPU...: gives both drivers the same input.
@@ -118,11 +120,15 @@ quick_suites() {
 	for cpu in zen4 zen6; do
 		suite "$cpu-races" guest --cpu $cpu --model ibs-late-nmi=on -- ibs_races_test
 	done
-	for cpu in zen4 pantherlake; do
-		suite "$cpu-module" guest --cpu $cpu --driver builtin -- module_test.sh
-	done
+	suite zen4-module guest --driver builtin -- module_test.sh
+	suite pantherlake-module guest --cpu pantherlake --driver builtin -- module_test.sh
+	# Under a hypervisor the kernel has no intel_bts.
+	suite lunarlake-numbers guest --cpu lunarlake --driver builtin --append clearcpuid=hypervisor -- \
+		'module_test.sh no_other_pmu_gets_a_number_that_is_set_aside'
 	without_builtin zen4
-	without_builtin sierraforest 'refusal_test.sh kvm_and_precise_events'
+	without_builtin sierraforest
+	beside_others sierraforest adaptive_pebs_and_kvm_exclude_each_other 'modprobe rpmu; kexec_test.sh'
+	beside_others pantherlake architectural_pebs_does_not_batch_beside_kvm
 	obstacles='page_table_isolation nmi_watchdog kvm' \
 		refusal page_table_isolation --cpu sierraforest --append pti=on
 	obstacles=firmware refusal ibs_hidden_by_firmware --model ibs-flag=off
@@ -132,11 +138,17 @@ quick_suites() {
 	suite compile-fail tools/testing/compile-fail
 }
 
-# without_builtin CPU [COMMANDS]
+# beside_others CPU KVM_TEST [COMMANDS]: rpmu with KVM, and under a driver that misuses it.
+beside_others() {
+	suite "$1-others" guest --cpu "$1" --driver builtin -- \
+		"kvm_test.sh $2; modprobe rpmu intel=0; misuse_test; rmmod rpmu_misuse_test rpmu; ${3:-:}"
+}
+
+# without_builtin CPU
 without_builtin() {
 	suite "$1-no-builtin" guest --cpu "$1" --smp 1 --driver builtin --append \
 		initcall_blacklist=amd_ibs_init,init_hw_perf_events,bts_init,pt_init -- \
-		"module_test.sh registers_where_there_is_no_builtin_driver; ${2:-:}"
+		'module_test.sh registers_where_there_is_no_builtin_driver'
 }
 
 # refusal CASE OPTION...: "rpmu status" must first find any $obstacles.
@@ -151,11 +163,6 @@ perf_tests() {
 	for name in "${@:2}"; do
 		suite "$1-${name//[^A-Za-z]/-}" tools/testing/perf-test "$1" "$name"
 	done
-}
-
-# not_run NAME WHY
-not_run() {
-	suite "${1//[^A-Za-z]/-}" printf 'ok 1 %s # SKIP not run: %s\n' "$1" "$2"
 }
 
 # churn_test.sh has the system sleep. One LBR test's period would end within each NMI.
@@ -191,7 +198,7 @@ churn_suites() {
 }
 
 user_suites() {
-	local cpu name
+	local cpu
 	suite zen4-selftest guest --driver builtin -- 'status_test.sh describes_zen4_under_each_driver paranoia
 		selftest_test.sh passes_and_restores_the_machine'
 	suite lunarlake-selftest guest --cpu lunarlake --driver builtin --timeout 1800 -- \
@@ -203,11 +210,8 @@ user_suites() {
 	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
 	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
 
-	perf_tests sierraforest 'perf record tests' 'Check branch stack sampling' 'perf stat tests'
-	perf_tests zen4 'AMD IBS via core pmu' 'AMD IBS software filtering' 'Test data symbol'
-	for name in 'perf record LBR tests' 'AMD IBS sample period'; do
-		not_run "$name" 'on the model it takes over 10 minutes; tools/testing/perf-test tries it'
-	done
+	perf_tests sierraforest 'perf stat tests'
+	perf_tests zen4 'AMD IBS via core pmu' 'AMD IBS software filtering'
 	suite zen4-perf-both guest --driver builtin -- \
 		'perf_tool_test.sh ibs; modprobe rpmu; perf_tool_test.sh ibs'
 	for cpu in "${intel_cpus[@]}"; do

@@ -3,8 +3,9 @@
 //! Registers, typed by the claim that grants them.
 //!
 //! Writing an arbitrary MSR can corrupt memory, yet [`Access`] is safe. That rests on this
-//! module: only this crate can name a register, and it names none that can direct a memory access
-//! or the flow of control.
+//! module: only this crate can name a register, and one that can direct a memory access or the
+//! flow of control is named only as read-only. Anyone can implement [`Access`] and so be handed an
+//! [`Msr`], so no address may depend on a value that the caller chooses freely.
 
 use crate::catalog::Group;
 use core::marker::PhantomData;
@@ -55,11 +56,42 @@ macro_rules! handle {
     };
 }
 
-handle! {
-    /// A register of the set `S`, in which any value is harmless.
-    Msr {
-        /// The value of ECX for `rdmsr` and `wrmsr`.
-        address: u32,
+/// A register of the set `S`. Any value is harmless in one that [`Msr::is_writable`].
+pub struct Msr<S> {
+    address: u32,
+    is_writable: bool,
+    set: PhantomData<fn() -> S>,
+}
+
+impl<S> Msr<S> {
+    #[inline]
+    pub(crate) const fn new(address: u32) -> Self {
+        Self {
+            address,
+            is_writable: true,
+            set: PhantomData,
+        }
+    }
+
+    /// For a register that this crate only probes.
+    #[inline]
+    pub(crate) const fn read_only(address: u32) -> Self {
+        Self {
+            is_writable: false,
+            ..Self::new(address)
+        }
+    }
+
+    /// The value of ECX for `rdmsr` and `wrmsr`.
+    #[inline]
+    pub const fn address(&self) -> u32 {
+        self.address
+    }
+
+    /// Whether an [`Access`] to real hardware may write to it.
+    #[inline]
+    pub const fn is_writable(&self) -> bool {
+        self.is_writable
     }
 }
 
@@ -86,7 +118,7 @@ pub trait Access<S> {
     /// `rdmsr`.
     fn read(&self, msr: &Msr<S>) -> u64;
 
-    /// `wrmsr`.
+    /// `wrmsr`, unless the register is read-only.
     fn write(&self, msr: &Msr<S>, value: u64);
 
     /// `rdmsr`, where a fault is expected.

@@ -35,6 +35,8 @@ pub trait Counter {
 
     /// The counter is about to be stopped, so an NMI of its own may find nothing to serve.
     fn expect_late_nmi(&self);
+    /// The counter has been stopped with an overflow that no interrupt has served.
+    fn overflow_is_unserved(&self) {}
 
     /// Programs the halted counter with `piece` and leaves it halted.
     fn load(&self, piece: u64);
@@ -149,6 +151,9 @@ impl Run {
         counter.expect_late_nmi();
         if self.change(State::Running, State::Stopping) {
             let events = counter.halt(self.piece());
+            if events >= self.piece() {
+                counter.overflow_is_unserved();
+            }
             counter.set_period(self.settle(counter, events));
         } else if self.change(State::Serving, State::Stopping) {
             counter.halt(self.piece());

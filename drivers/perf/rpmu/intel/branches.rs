@@ -104,16 +104,15 @@ impl Recorder {
 
     pub(super) fn resume(&mut self, cx: Local<'_, CorePmu>, intel: &Intel) {
         let restored = core::mem::take(&mut self.restored);
-        if self.recording.is_some() && !self.stale {
+        let Some(((filter, registers), caps)) = any_usage(cx).zip(intel.lbr.as_ref()) else {
             return;
+        };
+        if (core::mem::take(&mut self.stale) || self.recording.is_none()) && !restored {
+            lbr::wipe(&registers, caps);
         }
-        if let Some(((filter, registers), caps)) = any_usage(cx).zip(intel.lbr.as_ref()) {
-            if !restored {
-                lbr::wipe(&registers, caps);
-            }
-            self.stale = false;
-            self.recording
-                .get_or_insert_with(|| Recording::start(&registers, filter));
+        match &self.recording {
+            Some(recording) => recording.renew(&registers, filter),
+            None => self.recording = Some(Recording::start(&registers, filter)),
         }
     }
 

@@ -64,6 +64,13 @@ fn examine(cpu: &Cpu<'_>) -> Result<Intel> {
     Ok(intel)
 }
 
+fn add_new_kind(cores: &mut KVec<Intel>, intel: Intel) -> Result {
+    if cores.iter().all(|other| other.pmu != intel.pmu) {
+        cores.push(intel, GFP_KERNEL)?;
+    }
+    Ok(())
+}
+
 fn files(intel: &Intel) -> Result<Files> {
     let mut files = crate::common_files()?;
     for (name, bits) in intel.terms() {
@@ -101,9 +108,12 @@ impl Driver {
         let mut cores = KVec::<Intel>::new();
         with_core_types(|cpus| {
             for cpu in cpus {
-                let intel = examine(cpu)?;
-                if cores.iter().all(|other| other.pmu != intel.pmu) {
-                    cores.push(intel, GFP_KERNEL)?;
+                add_new_kind(&mut cores, examine(cpu)?)?;
+            }
+            // A kind of core that is offline gets its PMU now, as under the built-in driver.
+            if let Some((cpu, &first)) = cpus.first().zip(cores.first()) {
+                for intel in first.presume_kinds(cpu) {
+                    add_new_kind(&mut cores, intel)?;
                 }
             }
             Ok(())

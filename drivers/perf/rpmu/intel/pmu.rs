@@ -10,14 +10,15 @@ use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hw::intel::{
     counters::{Core, Counters, Status},
     lbr::{Lbr, Order},
-    Choice, Config, Intel,
+    AutoReload, Choice, Config, Intel,
 };
 use hw::placement::{Slot, Slots};
 use kernel::{prelude::*, sync::Arc};
 use perf::{
+    abi::Exclude,
     apic,
     cpu::ThisCpu,
-    guests::Guests,
+    guests::{Guests, NoGuests},
     msr::{Claim, Registers},
     pebs,
     xsave::LbrXsave,
@@ -46,7 +47,19 @@ impl Resources {
         })
     }
 
-    fn lease(&self, intel: &Intel, config: Config) -> Result<Event> {
+    /// KVM switches only the built-in driver's counters as it enters a guest. So we can tell the
+    /// host's events from a guest's only by having no guests.
+    fn keep_guests_away(&self) -> Result<NoGuests> {
+        NoGuests::new(&self.guests).ok_or_else(|| {
+            if perf::may_log() {
+                pr_warn!("no exclude_guest or exclude_host while a KVM guest could run: stop any guests and 'rmmod kvm_intel', or use the kernel's own driver\n");
+            }
+            // Tools know this error, and try again without the attribute.
+            EINVAL
+        })
+    }
+
+    fn lease(&self, intel: &Intel, config: Config, exclude: Exclude) -> Result<Event> {
         let counters = self.counters.lease(|| Claim::new(crate::NAME))?;
         let lbr = |_| self.lbr.lease(|| Claim::new(crate::NAME));
         let sampling = |(precise, caps): (_, hw::intel::pebs::Caps)| -> Result<_> {
@@ -65,6 +78,9 @@ impl Resources {
             counters,
             lbr: config.filter.map(lbr).transpose()?,
             sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
+            _no_guests: (exclude.guest || exclude.host)
+                .then(|| self.keep_guests_away())
+                .transpose()?,
         })
     }
 }
@@ -86,6 +102,8 @@ pub(super) struct Event {
     /// Held by the events whose samples take branches from the LBR's registers.
     stacks: Option<Lease<Workspace<Buffers>>>,
     pub(super) sampling: Option<Sampling>,
+    /// Held by the events that exclude guests or the host.
+    _no_guests: Option<NoGuests>,
 }
 
 impl Event {
@@ -118,6 +136,7 @@ pub(super) struct Plan {
     in_charge: bool,
     recorder: Recorder,
     installer: Installer,
+    auto_reload: AutoReload,
 }
 
 /// The registers, through any event's lease. With no event, we may not touch them.
@@ -160,8 +179,19 @@ impl Pmu for CorePmu {
     type Shared = Counters;
     type Plan = Plan;
 
+    /// A counter keeps what it has counted, so halting shows whether it has overflowed.
+    const HALTING_LOSES_OVERFLOWS: bool = false;
+
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event>> {
         let config = Config::new(&self.intel, &request.attr).map_err(perf::errno)?;
+        let exclude = request.attr.exclude;
+        // The idle task runs only in the kernel, and no task's event follows it.
+        if exclude.idle && !exclude.kernel && !request.is_for_a_task() {
+            if perf::may_log() {
+                pr_warn!("no exclude_idle for a whole CPU, whose counters would count the idle task: leave it out, or exclude the kernel\n");
+            }
+            return Err(EINVAL);
+        }
         let leader = match request.leader {
             Leader::Itself => Some(&config),
             Leader::Ours(leader) => Some(&leader.data().config),
@@ -175,7 +205,7 @@ impl Pmu for CorePmu {
             sees_task_switches: config.filter.is_some() || batches,
             needs_task_memory: config.filter.is_some_and(|filter| filter.is_call_stack()),
             ..Accepted::new(
-                self.resources.lease(&self.intel, config)?,
+                self.resources.lease(&self.intel, config, exclude)?,
                 config.slots,
                 config.limits,
             )
@@ -187,7 +217,8 @@ impl Pmu for CorePmu {
     }
 
     fn is_on_this_cpu(&self, _: IrqsOff<'_>) -> bool {
-        self.intel.describes(&ThisCpu)
+        // The description may have been presumed while this kind of core was offline.
+        self.intel.describes(&ThisCpu) && (!self.intel.is_hybrid() || self.intel.fits(&ThisCpu))
     }
 
     fn fits_beside<'a, I>(&self, new: &Event, others: impl Fn() -> I) -> bool
@@ -238,22 +269,28 @@ impl Pmu for CorePmu {
             .store(event.config.choose(others).spare, Relaxed);
         let registers = event.counters.on(cx.local.irqs_off());
         self.take_charge(&mut cx, &registers);
+        cx.plan.auto_reload.suspend(&registers, event.slot());
         cx.plan.installer.added(cx.local, &self.intel, event);
     }
 
     fn removed(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
         cx.plan.recorder.removed(cx.local, &self.intel, event);
         cx.plan.installer.removed(cx.local, &self.intel, event);
+        let registers = event.counters.on(cx.local.irqs_off());
+        cx.plan.auto_reload.restore(&registers, event.slot());
         if cx.local.occupied().0 == 0 {
-            let registers = event.counters.on(cx.local.irqs_off());
             self.give_up_charge(&mut cx, &registers);
         }
     }
 
     fn pause(&self, cx: Sched<'_, Self>) {
         self.enable_only(&cx, Slots(0));
-        if cx.local.shared().precise().0 != 0 {
-            precise::drain(&cx.sampler(), self);
+        if cx.local.shared().precise().0 != 0 && precise::drain(&cx.sampler(), self) {
+            // If those records raised an NMI, it may come after the CPU's last event has gone.
+            let status = any_registers(cx.local).map(|all| cx.local.shared().status(&all));
+            if status.is_some_and(Status::has_records) {
+                cx.local.expect_nmi();
+            }
         }
     }
 
@@ -276,6 +313,7 @@ impl Pmu for CorePmu {
     }
 
     fn cpu_online(&self, mut cx: Sched<'_, Self>) -> Result {
+        cx.plan.auto_reload.detect(&ThisCpu);
         if let Some(registers) = any_registers(cx.local) {
             self.take_charge(&mut cx, &registers);
         }

@@ -110,6 +110,24 @@ impl Sampling {
         }
     }
 
+    /// The counter, except that one which reloads itself is taken to stop just short of zero.
+    ///
+    /// It runs past zero until its record is stored, and the reload then overwrites those events.
+    /// Its period ends only with that record.
+    #[inline]
+    fn count_before_overflow(
+        &self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        event: Event<'_>,
+    ) -> u64 {
+        let count = event.count(cx, intel, event.slot(), 0);
+        match intel.forward_distance(count) {
+            Some(_) if self.reload.load(Relaxed) != 0 => u64::MAX,
+            _ => count,
+        }
+    }
+
     /// The events that are not yet accounted for, unless the counter will not hold still.
     pub(super) fn elapsed(
         &self,
@@ -126,7 +144,12 @@ impl Sampling {
         };
         let (count, offset, words) = (0..TRIES).find_map(|_| {
             let (offset, words) = state();
-            let count = event.count(cx, intel, event.slot(), 0);
+            // A halted counter gets no reload, so what it has counted past zero stands.
+            let count = if event.is_running() {
+                self.count_before_overflow(cx, intel, event)
+            } else {
+                event.count(cx, intel, event.slot(), 0)
+            };
             let after = state();
             (after.0 == offset && after.1.len() == words.len()).then_some((count, offset, words))
         })?;
@@ -183,7 +206,10 @@ impl Sampling {
         stack: &mut Stack,
     ) {
         let (local, intel) = (cx.local, &pmu.intel);
-        let elapsed = event.count(local, intel, event.slot(), self.offset.get().0);
+        let counter = self.count_before_overflow(local, intel, event);
+        // It goes backwards if a malformed record has hidden a reload.
+        let elapsed = intel.forward_distance(counter.wrapping_add(self.offset.get().0));
+        let elapsed = elapsed.unwrap_or(0);
         let mut overflow = cx.overflow(event, elapsed);
         self.offset.account_for(elapsed);
 
@@ -305,6 +331,7 @@ impl Installer {
         let (mut demand, mut any) = (Demand::default(), None);
         for (event, sampling) in precise_events(cx, cx.shared().precise()) {
             demand.add(intel, event.slot(), &sampling.config, event.period());
+            demand.urgent |= !sampling.buffers.can_batch();
             any = Some((event, sampling));
         }
         if let Some((event, sampling)) = any.filter(|_| self.installed != Some(demand)) {

@@ -28,7 +28,6 @@ pub(crate) fn table<P: Pmu>(hybrid: bool) -> bindings::pmu {
         start: Some(start::<P>),
         stop: Some(stop::<P>),
         read: Some(read::<P>),
-        sched_task: Some(sched_task::<P>),
         pmu_disable: pauses.then_some(pmu_disable::<P>),
         pmu_enable: pauses.then_some(pmu_enable::<P>),
         filter: hybrid.then_some(filter::<P>),
@@ -68,7 +67,7 @@ unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_i
 /// Returns whether to keep the PMU's events off `cpu`.
 unsafe extern "C" fn filter<P: Pmu>(pmu: *mut bindings::pmu, cpu: c_int) -> bool {
     // SAFETY: The module's rule.
-    !unsafe { Core::<P>::from_raw(pmu) }.members.contains(cpu)
+    !unsafe { Core::<P>::from_raw(pmu) }.members.has_pmu(cpu)
 }
 
 /// The `cpus` file.
@@ -124,16 +123,17 @@ unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
     }
 }
 
-unsafe extern "C" fn sched_task<P: Pmu>(
-    context: *mut bindings::perf_event_pmu_context,
+/// `sched_task`, as [`crate::task_switch`] passes it on.
+pub(crate) unsafe fn switch_task<P: Pmu>(
+    pmu: *mut bindings::pmu,
     task: *mut bindings::task_struct,
     sched_in: bool,
 ) {
     // SAFETY: The module's rule.
     let (mut scheduler, memory) = unsafe {
-        let memory = Core::<P>::from_raw((*context).pmu).task_memory.as_ref();
+        let memory = Core::<P>::from_raw(pmu).task_memory.as_ref();
         (
-            scheduler::<P>((*context).pmu),
+            scheduler::<P>(pmu),
             memory.map(|memory| memory.of(task)).unwrap_or_default(),
         )
     };

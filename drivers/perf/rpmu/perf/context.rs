@@ -47,11 +47,12 @@ impl IrqsOff<'_> {
 
 /// Runs `work` on whichever CPU this is, with interrupts off.
 pub fn with_irqs_off<R>(work: impl FnOnce(IrqsOff<'_>) -> R) -> R {
-    // SAFETY: The flags are restored as they were saved, and the token cannot escape `work`.
+    // SAFETY: The calls are balanced, and the token cannot escape `work`. They nest with the guards
+    // of `kernel::interrupt`, so dropping one of those within `work` leaves interrupts off.
     unsafe {
-        let flags = bindings::rpmu_local_irq_save();
+        let flags = bindings::rpmu_local_interrupt_disable();
         let result = work(IrqsOff::new());
-        bindings::rpmu_local_irq_restore(flags);
+        bindings::rpmu_local_interrupt_enable(flags);
         result
     }
 }
@@ -119,6 +120,15 @@ impl<'a, P: Pmu> Local<'a, P> {
         self.occupied().filter_map(move |slot| self.event(slot))
     }
 
+    /// Says that an NMI is on its way which the driver may no longer be able to recognise.
+    ///
+    /// The wrapper then claims one NMI before the kernel takes it for unknown. It does so by itself
+    /// for an overflow that [`Pmu::halt`] reports.
+    #[inline]
+    pub fn expect_nmi(self) {
+        self.state.late_nmis.owe_one();
+    }
+
     /// Counts `fault` as spurious, and has it logged at a limited rate.
     #[cold]
     pub fn report(self, fault: Fault) {
@@ -141,7 +151,7 @@ impl<'a, P: Pmu> Sched<'a, P> {
     /// must bring its own address.
     #[inline]
     pub fn sampler(&self) -> Sampler<'a, P> {
-        // SAFETY: Scheduling hooks run in no NMI, and not within one another or a timer.
+        // SAFETY: There are no registers, and `in_nmi` is false.
         unsafe { Sampler::new(self.local, core::ptr::null_mut(), false) }
     }
 }
@@ -151,7 +161,7 @@ impl<'a, P: Pmu> Sched<'a, P> {
 /// # Invariants
 ///
 /// `regs` are null or the interrupted registers, and valid for `'a`. `in_nmi` is true only in an
-/// NMI; no other sampler with the same `in_nmi` is emitting a sample on this CPU.
+/// NMI.
 pub struct Sampler<'a, P: Pmu> {
     /// What every context has.
     pub local: Local<'a, P>,
@@ -176,7 +186,8 @@ impl<'a, P: Pmu> Sampler<'a, P> {
         }
     }
 
-    /// Where to build a sample. No hook that emitting can call has a sampler.
+    /// Where to build a sample, unless its `is_taken` is set. That happens only if a driver has made
+    /// a [`Sched`] of its own, in a hook that emitting calls or an NMI runs.
     #[inline]
     pub(crate) fn frame(&self) -> *mut bindings::rpmu_frame {
         let frames = percpu::here(self.local.irqs, &raw mut bindings::rpmu_frames);

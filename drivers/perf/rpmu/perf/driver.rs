@@ -22,6 +22,12 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// Per-CPU state that only scheduling can reach.
     type Plan: Default + Send;
 
+    /// Whether a counter can overflow as [`Pmu::halt`] stops it, and leave no trace but its NMI.
+    ///
+    /// The wrapper then claims one NMI after every stop, which may be someone else's. Otherwise it
+    /// does so only after a halt that reports a whole piece, or after [`Local::expect_nmi`].
+    const HALTING_LOSES_OVERFLOWS: bool = true;
+
     /// Validates a new event. The wrapper then checks that its group fits on the counters.
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Self::Event>>;
 
@@ -91,6 +97,8 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     }
 
     /// The reverse of [`Pmu::cpu_online`]. There may still be events, stopped.
+    ///
+    /// It also runs before a reboot or `kexec`, after every event has been removed.
     fn cpu_offline(&self, _cx: Sched<'_, Self>) {}
 }
 

@@ -128,6 +128,13 @@ impl<'a, P: Pmu> Event<'a, P> {
         unsafe { Self::members((*self.as_raw()).group_leader, (*self.as_raw()).pmu) }
     }
 
+    /// Whether the user has switched it off, or it has failed.
+    pub(crate) fn is_disabled(self) -> bool {
+        // SAFETY: By the type's invariant the event is alive. The core may change its state.
+        let state = unsafe { (&raw const (*self.as_raw()).state).read_volatile() };
+        state <= bindings::PERF_EVENT_STATE_OFF
+    }
+
     #[inline]
     pub(crate) fn add_to_count(self, events: u64) {
         // SAFETY: The type's invariant. A `local64_t` is an aligned word, updated atomically.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps apart KVM guests and hardware that would write into them.
+//! Keeps KVM guests away from events that would write into them or must not count them.
 //!
 //! Nothing tells a module that a guest is about to run, so we go by whether `kvm_intel` is loaded.
 
@@ -49,6 +49,12 @@ impl Guests {
         }
         Ok(this)
     }
+
+    /// Whether KVM is loaded.
+    #[inline]
+    pub fn may_run(&self) -> bool {
+        self.state.load(SeqCst) == LOADED
+    }
 }
 
 impl Drop for Guests {
@@ -78,7 +84,7 @@ unsafe extern "C" fn notify(
         _ if name != KVM => {}
         bindings::MODULE_STATE_COMING if change(0, LOADED).is_err_and(|state| state != LOADED) => {
             pr_err!(
-                "{KVM} cannot load while precise events are open: stop perf, then load it again\n"
+                "{KVM} cannot load while precise events, or ones with exclude_guest or exclude_host, are open: stop perf, then load it again\n"
             );
             // SAFETY: No preconditions.
             return unsafe { bindings::rpmu_notifier_from_errno(EBUSY.to_errno()) };
@@ -89,12 +95,12 @@ unsafe extern "C" fn notify(
     bindings::NOTIFY_DONE as c_int
 }
 
-/// No guest can run while this lives.
-pub(crate) struct NoGuests(Arc<Guests>);
+/// No guest can run while this lives: KVM cannot load.
+pub struct NoGuests(Arc<Guests>);
 
 impl NoGuests {
     /// Returns `None` if KVM is loaded.
-    pub(crate) fn new(guests: &Arc<Guests>) -> Option<Self> {
+    pub fn new(guests: &Arc<Guests>) -> Option<Self> {
         let counted = guests
             .state
             .fetch_update(SeqCst, SeqCst, |count| count.checked_add(1));

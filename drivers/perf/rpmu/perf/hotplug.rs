@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tells a PMU when a CPU comes and goes, through hotplug or system sleep.
+//! Tells a PMU when a CPU comes and goes, through hotplug, system sleep, a reboot or `kexec`.
 
 use crate::{bindings, with_irqs_off, IrqsOff};
 use core::sync::atomic::{AtomicBool, Ordering};
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
 
-/// Both run on the CPU in question, outside any NMI and any perf callback.
+/// Each runs on the CPU in question, outside any NMI and any perf callback.
 pub(crate) trait Hooks: Send + Sync {
     /// # Safety
     ///
@@ -17,6 +17,13 @@ pub(crate) trait Hooks: Send + Sync {
     ///
     /// The caller is in the context described above.
     unsafe fn offline(&self, irqs: IrqsOff<'_>);
+
+    /// Leaves the hardware idle for whatever runs after this kernel.
+    ///
+    /// # Safety
+    ///
+    /// The caller is in the context described above.
+    unsafe fn shut_down(&self, irqs: IrqsOff<'_>);
 }
 
 struct Node {
@@ -31,7 +38,8 @@ struct Node {
 ///
 /// # Invariants
 ///
-/// `node` is the one instance of the hotplug state `state`, and is registered for system sleep.
+/// `node` is the one instance of the hotplug state `state`, and is registered for system sleep and
+/// shutdown.
 pub(crate) struct Watcher {
     node: KBox<Node>,
     state: c_int,
@@ -47,7 +55,7 @@ impl Watcher {
         static SLEEP: bindings::syscore_ops = bindings::syscore_ops {
             suspend: Some(suspend),
             resume: Some(resume),
-            shutdown: None,
+            shutdown: Some(shutdown),
         };
 
         let node = Node {
@@ -139,4 +147,21 @@ unsafe extern "C" fn suspend(instance: *mut c_void) -> c_int {
 unsafe extern "C" fn resume(instance: *mut c_void) {
     // SAFETY: The caller's promise.
     unsafe { up(0, instance.cast()) };
+}
+
+/// # Safety
+///
+/// The kernel calls this with a [`Watcher`]'s data, in a task. The other CPUs are still running.
+unsafe extern "C" fn shutdown(instance: *mut c_void) {
+    /// # Safety
+    ///
+    /// `instance` is a [`Watcher`]'s, interrupts are off, and no perf callback is running.
+    unsafe extern "C" fn on_this_cpu(instance: *mut c_void) {
+        // SAFETY: The caller's promise.
+        unsafe { node(instance.cast()).hooks.shut_down(IrqsOff::new()) };
+    }
+
+    // SAFETY: The call waits for every CPU. Perf callbacks run with interrupts off, so it cannot
+    // land within one.
+    unsafe { bindings::rpmu_on_each_cpu(Some(on_this_cpu), instance) };
 }

@@ -4,7 +4,7 @@
 
 use crate::{bindings, clock::Stopwatch, stats::Outcome, Local, NmiSource, Sampler};
 use core::sync::atomic::{
-    AtomicU64, AtomicUsize,
+    AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
 };
 
@@ -23,6 +23,8 @@ fn now() -> u64 {
 #[derive(Default)]
 pub(crate) struct LateNmis {
     deadline: AtomicU64,
+    /// Whether one is likely enough that the next NMI with no other cause is taken for it.
+    is_owed: AtomicBool,
     last_interrupted: AtomicUsize,
 }
 
@@ -30,6 +32,11 @@ impl LateNmis {
     pub(crate) fn allow(&self) {
         self.deadline
             .store(now().wrapping_add(LATE_NMI_WINDOW), SeqCst);
+    }
+
+    pub(crate) fn owe_one(&self) {
+        self.allow();
+        self.is_owed.store(true, SeqCst);
     }
 
     fn are_expected(&self) -> bool {
@@ -75,6 +82,11 @@ impl<P: NmiSource> Local<'_, P> {
             }
             served
         }
+    }
+
+    /// Claims an NMI in which no PMU of ours found a cause, if a stopped counter owes one.
+    pub(crate) fn claim_owed_nmi(self) -> bool {
+        self.state.late_nmis.is_owed.swap(false, SeqCst) && self.claim_late_nmi()
     }
 
     /// Claims an NMI that nobody recognised, if a counter has lately been stopped.

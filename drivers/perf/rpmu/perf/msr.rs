@@ -115,8 +115,10 @@ impl<S: Set> Access<S> for Registers<'_, S> {
 
     #[inline]
     fn write(&self, msr: &Msr<S>, value: u64) {
-        // SAFETY: Any value is harmless in a register that `hw` offers as an `Msr`.
-        unsafe { wrmsr(msr.address(), value) }
+        if msr.is_writable() {
+            // SAFETY: Any value is harmless in a register that `hw` offers as writable.
+            unsafe { wrmsr(msr.address(), value) }
+        }
     }
 
     fn try_read(&self, msr: &Msr<S>) -> Option<u64> {
@@ -127,7 +129,7 @@ impl<S: Set> Access<S> for Registers<'_, S> {
 
     fn try_write(&self, msr: &Msr<S>, value: u64) -> bool {
         // SAFETY: As in `write`.
-        unsafe { bindings::rpmu_wrmsr_safe(msr.address(), value) == 0 }
+        msr.is_writable() && unsafe { bindings::rpmu_wrmsr_safe(msr.address(), value) == 0 }
     }
 
     fn replace(&self, flag: &Flag<S>, on: bool) -> bool {

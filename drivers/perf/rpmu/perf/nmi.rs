@@ -2,9 +2,12 @@
 
 //! The NMI handlers, which every PMU on the wrapper shares.
 //!
-//! A counter's NMI can arrive after the counter was stopped and its status erased. We claim such
-//! NMIs on the kernel's chain for unknown ones, which runs only when no handler has recognised an
-//! NMI. So an NMI that belongs to someone else cannot use up the allowance.
+//! A counter's NMI can arrive after the counter was stopped and its status erased. It must not
+//! reach the kernel's chain for unknown NMIs, where every handler runs and the IPMI watchdog's can
+//! panic. So a stop that may have left one on its way lets us claim one on the local chain.
+//!
+//! Another driver's NMI can use that claim up, for a local handler cannot see what the others have
+//! found. A second handler, on the chain for unknown NMIs, then keeps ours out of the log.
 
 use crate::{bindings, global::Global, percpu, IrqsOff};
 use core::{
@@ -27,6 +30,9 @@ pub(crate) trait Source: Send + Sync {
     ///
     /// The caller is this CPU's NMI handler, and `regs` are the interrupted registers.
     unsafe fn interrupt(&self, irqs: IrqsOff<'_>, regs: *mut bindings::pt_regs) -> u32;
+
+    /// Claims an NMI in which no source found a cause, if a counter that it stopped owes one.
+    fn claim_owed_nmi(&self, irqs: IrqsOff<'_>) -> bool;
 
     /// Claims an NMI that nobody recognised, if it has lately stopped a counter on this CPU.
     fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool;
@@ -78,9 +84,14 @@ unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int
     unsafe {
         let irqs = IrqsOff::new();
         let busy = entries().filter(|entry| entry.has_events(irqs));
-        busy.fold(0, |all: c_int, entry| {
+        match busy.fold(0, |all: c_int, entry| {
             all.wrapping_add_unsigned(entry.source.interrupt(irqs, regs))
-        })
+        }) {
+            0 => entries()
+                .any(|entry| entry.source.claim_owed_nmi(irqs))
+                .into(),
+            causes => causes,
+        }
     }
 }
 
@@ -94,7 +105,7 @@ unsafe extern "C" fn unknown_nmi(_: c_uint, _: *mut bindings::pt_regs) -> c_int 
 
 /// # Invariants
 ///
-/// `action` is registered first on `chain`, and nothing else there has `name`.
+/// `action` is registered on `chain`, and nothing else there has `name`.
 struct Handler {
     chain: c_uint,
     name: &'static CStr,
@@ -102,10 +113,19 @@ struct Handler {
 }
 
 impl Handler {
-    fn new(chain: c_uint, name: &'static CStr, handler: bindings::nmi_handler_t) -> Result<Self> {
+    fn first(chain: c_uint, name: &'static CStr, handler: bindings::nmi_handler_t) -> Result<Self> {
+        Self::new(chain, name, handler, bindings::NMI_FLAG_FIRST as c_ulong)
+    }
+
+    fn new(
+        chain: c_uint,
+        name: &'static CStr,
+        handler: bindings::nmi_handler_t,
+        flags: c_ulong,
+    ) -> Result<Self> {
         let action = bindings::nmiaction {
             handler,
-            flags: bindings::NMI_FLAG_FIRST as c_ulong,
+            flags,
             name: name.as_char_ptr(),
             ..Default::default()
         };
@@ -137,7 +157,7 @@ impl Drop for Handler {
 // SAFETY: Handlers may be unregistered from any task.
 unsafe impl Send for Handler {}
 
-/// Whether `address` is part of the kernel's image, and so is never freed.
+/// Whether `address` is part of the kernel's image.
 pub(crate) fn is_built_in(address: usize) -> bool {
     // SAFETY: No preconditions.
     unsafe { bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_vaddr() }.contains(&address)
@@ -149,16 +169,16 @@ pub(crate) fn find_builtin(name: &CStr) -> Result<Option<NonNull<bindings::nmiac
         0
     }
 
-    // The chain is not exported, so join it for a moment.
-    let probe = Handler::new(bindings::NMI_LOCAL, c"rpmu_probe", Some(ignore))?;
+    // The chain is not exported, so join it at both ends for a moment.
+    let last = Handler::new(bindings::NMI_LOCAL, c"rpmu_last", Some(ignore), 0)?;
+    let first = Handler::first(bindings::NMI_LOCAL, c"rpmu_first", Some(ignore))?;
     let _rcu = rcu::read_lock();
-    // SAFETY: The chain is an RCU list. Its head is not an action, but we were just added first,
-    // so the head is what comes before us; the walk stops there.
+    // SAFETY: The chain is an RCU list. Handlers join it only next to its head, so whatever lies
+    // between our two is an action, and never the head.
     unsafe {
-        let ours = &raw const (*probe.action.get()).list;
-        let head = (&raw const (*ours).prev).read_volatile();
-        let mut link = (&raw const (*ours).next).read_volatile();
-        while link != head {
+        let end = &raw mut (*last.action.get()).list;
+        let mut link = (&raw const (*first.action.get()).list.next).read_volatile();
+        while link != end {
             let action = container_of!(link, bindings::nmiaction, list);
             if is_built_in(action as usize) && CStr::from_char_ptr((*action).name) == name {
                 return Ok(NonNull::new(action));
@@ -178,8 +198,8 @@ impl Dispatcher {
         HANDLERS.with(|(users, handlers)| {
             if handlers.is_none() {
                 *handlers = Some([
-                    Handler::new(bindings::NMI_LOCAL, NAME, Some(local_nmi))?,
-                    Handler::new(bindings::NMI_UNKNOWN, NAME, Some(unknown_nmi))?,
+                    Handler::first(bindings::NMI_LOCAL, NAME, Some(local_nmi))?,
+                    Handler::first(bindings::NMI_UNKNOWN, NAME, Some(unknown_nmi))?,
                 ]);
             }
             *users = users.saturating_add(1);

@@ -3,6 +3,7 @@
 //! Overflows, and the samples that they are due.
 
 use crate::{bindings, schedule::Counter, stats::Outcome, Active, Pmu, Sample, Sampler};
+use core::sync::atomic::{compiler_fence, Ordering::SeqCst};
 
 /// A counter that has interrupted, and waits to be programmed again.
 #[must_use = "the event counts no more until the overflow is finished"]
@@ -84,23 +85,33 @@ impl<P: Pmu> Due<'_, P> {
     #[inline(always)]
     pub fn emit_one(self, sample: Sample<'_>, is_last: bool) -> Option<Self> {
         let Overflow { cx, event, .. } = self.overflow;
-        let event = event.event().as_raw();
-        // SAFETY: The event is active on this CPU, whose interrupts are off. The registers and the
-        // frame are the sampler's. `sample` lives until the core has finished with it.
+        let (event, frame) = (event.event().as_raw(), cx.frame());
+        // SAFETY: The frame is this CPU's. An NMI that comes between the read and the write leaves
+        // the flag as it found it.
+        if unsafe { (&raw const (*frame).is_taken).read_volatile() } {
+            return None;
+        }
+        // SAFETY: The event is active on this CPU, whose interrupts are off. The registers are the
+        // sampler's, and the flag makes the frame ours. `sample` lives until the core has finished
+        // with it.
         let must_stop = unsafe {
-            let (data, regs) = sample.build(cx.frame(), event, self.period, cx.regs);
+            (&raw mut (*frame).is_taken).write_volatile(true);
+            compiler_fence(SeqCst);
+            let (data, regs) = sample.build(frame, event, self.period, cx.regs);
             // Only the whole path runs a BPF program, and counts down a refresh.
             let is_plain = || {
                 (&raw const (*event).event_limit.counter).read_volatile() == 0
                     && (&raw const (*event).prog).read_volatile().is_null()
             };
-            match (*event).overflow_handler {
+            let must_stop = match (*event).overflow_handler {
                 Some(handler) if !is_last && is_plain() => {
                     handler(event, data, regs);
                     0
                 }
                 _ => bindings::rpmu_perf_event_overflow(event, data, regs),
-            }
+            };
+            (&raw mut (*frame).is_taken).write_volatile(false);
+            must_stop
         };
         self.conclude(Outcome::Delivered, must_stop);
         (!is_last && !self.overflow.counter().run().is_stopped()).then_some(self)

@@ -9,7 +9,7 @@ use crate::{
     guests::{Guests, NoGuests},
     may_log,
     msr::{rdmsr, wrmsr, Registers},
-    percpu::PerCpu,
+    percpu::{self, PerCpu},
     workspace::Guarded,
     IrqsOff,
 };
@@ -59,7 +59,7 @@ struct DebugStore {
 #[repr(C, align(64))]
 struct State {
     debug_store: DebugStore,
-    /// Whether the registers point here. If so, `found` has their earlier values.
+    /// Whether we have pointed the registers here. If so, `found` has their earlier values.
     installed: AtomicBool,
     found: [AtomicU64; 2],
     /// Whoever has this is draining the buffer.
@@ -109,7 +109,7 @@ unsafe impl Sync for Allocation {}
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // The driver has left a processor pointing at it.
+        // It was left installed on a CPU that has since gone offline.
         mem::forget(
             self.0
                 .take_if(|(state, _)| state.get().installed.load(Acquire)),
@@ -121,6 +121,7 @@ impl Drop for Allocation {
 pub struct Buffers {
     cpus: PerCpu<Allocation>,
     is_adaptive: bool,
+    guests: Arc<Guests>,
     _no_guests: Option<NoGuests>,
 }
 
@@ -156,22 +157,57 @@ impl Buffers {
             .then_some(Self {
                 cpus,
                 is_adaptive,
+                guests: guests.clone(),
                 _no_guests: no_guests,
             })
             .ok_or(ENOMEM)
     }
 
+    /// Whether records may wait in the buffer.
+    ///
+    /// Architectural PEBS goes on within guests, and the core labels a sample as the host's or a
+    /// guest's by what runs when it is delivered.
+    #[inline]
+    pub fn can_batch(&self) -> bool {
+        !self.guests.may_run()
+    }
+
     /// This CPU's buffer, for the owner of the PEBS registers.
     #[inline]
     pub fn on<'a>(&'a self, claimed: Registers<'a, Core>) -> Buffer<'a> {
-        let irqs = claimed.irqs_off();
+        self.here(claimed.irqs_off())
+    }
+
+    #[inline]
+    fn here<'a>(&'a self, irqs: IrqsOff<'a>) -> Buffer<'a> {
         // SAFETY: `new` made sure that every CPU has its memory.
         let (state, words) = unsafe { self.cpus.this_cpu(irqs).0.as_ref().unwrap_unchecked() };
         Buffer {
             state: state.get(),
             words: words.get(),
             is_adaptive: self.is_adaptive,
-            _irqs: irqs,
+            irqs,
+        }
+    }
+}
+
+impl Drop for Buffers {
+    /// Uninstalls any buffer that the driver has left installed.
+    fn drop(&mut self) {
+        /// # Safety
+        ///
+        /// `buffers` is a live [`Buffers`], and interrupts are off.
+        unsafe extern "C" fn uninstall(buffers: *mut c_void) {
+            // SAFETY: The caller's promise.
+            unsafe { (*buffers.cast::<Buffers>()).here(IrqsOff::new()) }.uninstall();
+        }
+
+        let mut states = self.cpus.all().filter_map(|cpu| cpu.0.as_ref());
+        if states.any(|(state, _)| state.get().installed.load(Acquire)) {
+            // SAFETY: The call waits. Only a complete set of buffers can have been installed.
+            unsafe {
+                bindings::rpmu_on_each_cpu(Some(uninstall), ptr::from_ref(self).cast_mut().cast())
+            };
         }
     }
 }
@@ -181,7 +217,7 @@ pub struct Buffer<'a> {
     state: &'a State,
     words: &'a Words,
     is_adaptive: bool,
-    _irqs: IrqsOff<'a>,
+    irqs: IrqsOff<'a>,
 }
 
 impl<'a> Buffer<'a> {
@@ -191,6 +227,23 @@ impl<'a> Buffer<'a> {
             [PEBS_ENABLE, DS_AREA, PEBS_DATA_CFG]
         } else {
             [PEBS_INDEX, PEBS_BASE, PEBS_INDEX]
+        }
+    }
+
+    /// Set while any buffer is installed on this CPU.
+    fn cpu_has_buffer(&self) -> &AtomicBool {
+        let flag = percpu::here(self.irqs, &raw mut bindings::rpmu_has_pebs_buffer);
+        // SAFETY: The per-CPU variable is static, and is only accessed through this.
+        unsafe { AtomicBool::from_ptr(flag) }
+    }
+
+    /// The value of the register that says where records go, if they are to go here.
+    fn address(&self) -> u64 {
+        if self.is_adaptive {
+            ptr::from_ref(&self.state.debug_store) as u64
+        } else {
+            // SAFETY: The words are from `kzalloc`, and so in the direct map.
+            unsafe { bindings::rpmu_virt_to_phys(self.words.as_ptr().cast()) | PAGES_SHIFT }
         }
     }
 
@@ -211,8 +264,14 @@ impl<'a> Buffer<'a> {
     }
 
     /// Has the processor store records here, as `demand` asks. Any that were here are lost.
+    ///
+    /// It does nothing while another buffer is installed on this CPU, for this one would later hand
+    /// back that one's address.
     pub fn install(&self, demand: &Demand) {
         let (state, store) = (self.state, &self.state.debug_store);
+        if !state.installed.load(Acquire) && self.cpu_has_buffer().swap(true, Acquire) {
+            return;
+        }
         let base = self.words.as_ptr() as u64;
         let threshold = if demand.urgent {
             RECORD_BYTES
@@ -228,15 +287,12 @@ impl<'a> Buffer<'a> {
         // SAFETY: The memory is ours and is not freed while it is installed. The processor keeps
         // within its bounds. A debug store is mapped in whatever runs; see `allow_debug_store`.
         unsafe {
-            if !state.installed.load(Acquire) {
-                state.found[0].store(rdmsr(place), Relaxed);
+            // Even an installed buffer loses the register if the CPU is reset.
+            let found = rdmsr(place);
+            if found != self.address() {
+                state.found[0].store(found, Relaxed);
                 state.found[1].store(rdmsr(other), Relaxed);
-                let address = if self.is_adaptive {
-                    ptr::from_ref(store) as u64
-                } else {
-                    bindings::rpmu_virt_to_phys(self.words.as_ptr().cast()) | PAGES_SHIFT
-                };
-                wrmsr(place, address);
+                wrmsr(place, self.address());
             }
             if self.is_adaptive {
                 wrmsr(PEBS_DATA_CFG, demand.groups);
@@ -253,12 +309,16 @@ impl<'a> Buffer<'a> {
             return;
         }
         let [switch, place, other] = self.registers();
-        // SAFETY: This stops the storing, and then restores what the kernel had set up.
-        unsafe {
-            wrmsr(switch, 0);
-            wrmsr(place, self.state.found[0].load(Relaxed));
-            wrmsr(other, self.state.found[1].load(Relaxed));
+        if rdmsr(place) == self.address() {
+            // SAFETY: This stops the storing, and then restores what the kernel had set up. The
+            // kernel rewrites the register before it frees that, and it has not.
+            unsafe {
+                wrmsr(switch, 0);
+                wrmsr(place, self.state.found[0].load(Relaxed));
+                wrmsr(other, self.state.found[1].load(Relaxed));
+            }
         }
+        self.cpu_has_buffer().store(false, Release);
     }
 
     /// For adaptive PEBS: sets one of the values that counters reload themselves with.

@@ -37,6 +37,8 @@
 //!
 //! - That a hook which an NMI can reach does not panic, allocate, sleep or lock. `Mutex`,
 //!   `Instant::now` and `local_interrupt_disable` all compile there, and are all wrong there.
+//! - That nothing sleeps while it has an [`IrqsOff`], or that a module drops its registrations
+//!   before it is unloaded. The `kernel` crate leaves both to its callers too.
 //! - That a sample shows an unprivileged user no kernel or physical address. Ask
 //!   [`Request::may_see_kernel`].
 //! - That the driver honours or refuses each of an event's attributes.
@@ -54,6 +56,7 @@ mod abi_checks;
 pub mod allocator;
 pub mod apic;
 mod bindings;
+mod builtin_files;
 mod c_api;
 mod callbacks;
 mod clock;
@@ -82,6 +85,8 @@ pub mod stats;
 pub mod sysfs;
 pub mod takeover;
 mod task_memory;
+mod task_switch;
+mod type_numbers;
 mod unexported;
 mod versions;
 mod workspace;
@@ -108,8 +113,9 @@ pub use workspace::Workspace;
 
 const __LOG_PREFIX: &[u8] = b"rpmu\0";
 
-/// Anyone who can open an event can have it refused, so the log is rationed.
-fn may_log() -> bool {
+/// Whether a message may be logged now. Anyone who can open an event can have it refused, so the
+/// log is rationed.
+pub fn may_log() -> bool {
     // SAFETY: No preconditions.
     unsafe { bindings::rpmu_printk_ratelimit() }
 }

@@ -13,10 +13,11 @@ use crate::{
     schedule::{CpuState, Scheduler},
     stats::{Row, Totals},
     sysfs::{Files, Groups},
-    unexported, IrqsOff, Local, NmiSource, Pmu, Polled, TaskMemory,
+    task_switch::Route,
+    type_numbers, unexported, with_irqs_off, IrqsOff, Local, NmiSource, Pmu, Polled, TaskMemory,
 };
 use core::cell::UnsafeCell;
-use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
+use kernel::{container_of, prelude::*, sync::Arc, types::Opaque};
 
 /// The number by which `perf_event_attr.type` selects a PMU.
 #[derive(Clone, Copy)]
@@ -86,11 +87,11 @@ impl<P: Pmu> Core<P> {
             files,
             hybrid,
             task_memory,
-            ..
+            type_number,
         } = description;
         unexported::link()?;
         let groups = Groups::new(files, hybrid.then_some(callbacks::show_cpus::<P>))?;
-        let pmu = bindings::pmu {
+        let mut pmu = bindings::pmu {
             module: module.as_ptr(),
             attr_groups: groups.as_ptr(),
             task_ctx_cache: task_memory
@@ -98,6 +99,11 @@ impl<P: Pmu> Core<P> {
                 .map_or(core::ptr::null_mut(), |memory| memory.cache.as_ptr()),
             ..callbacks::table::<P>(hybrid)
         };
+        // KVM's mediated PMU gives a guest the core counters. With this flag the core lets no such
+        // guest exist beside an event that includes guests, and switches the other events out.
+        if hybrid || type_number.0 == TypeNumber::CORE.0 {
+            pmu.capabilities |= bindings::PERF_PMU_CAP_MEDIATED_VPMU as c_int;
+        }
         let cpus = PerCpu::new(|_| CpuState::new())?;
         Ok(Arc::new(
             Self {
@@ -114,6 +120,24 @@ impl<P: Pmu> Core<P> {
         )?)
     }
 
+    /// Whether `cpu` has the PMU.
+    pub(crate) fn is_on(&self, cpu: c_int) -> bool {
+        // A CPU that is coming up for the first time opens its watchdog's event itself.
+        if !self.members.has_pmu(cpu) {
+            with_irqs_off(|irqs| self.join(irqs));
+        }
+        self.members.has_pmu(cpu)
+    }
+
+    /// Makes this CPU a member if it has the PMU, and returns whether it does.
+    fn join(&self, irqs: IrqsOff<'_>) -> bool {
+        let has_pmu = self.driver.is_on_this_cpu(irqs);
+        if has_pmu {
+            self.members.add(irqs);
+        }
+        has_pmu
+    }
+
     /// # Safety
     ///
     /// `pmu` is part of a `Core<P>` that outlives `'a`.
@@ -126,18 +150,27 @@ impl<P: Pmu> Core<P> {
 
 impl<P: Pmu> Hooks for Core<P> {
     unsafe fn online(&self, irqs: IrqsOff<'_>) -> Result {
-        if !self.driver.is_on_this_cpu(irqs) {
+        if !self.join(irqs) {
             return Ok(());
         }
-        self.members.replace(irqs, true);
+        self.members.set_online(irqs, true);
         // SAFETY: The trait promises that we are in no NMI and no other callback.
         unsafe { Scheduler::new(Local::new(self, irqs)) }.online()
     }
 
     unsafe fn offline(&self, irqs: IrqsOff<'_>) {
-        if self.members.replace(irqs, false) {
+        if self.members.set_online(irqs, false) {
             // SAFETY: As above.
             unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
+        }
+    }
+
+    unsafe fn shut_down(&self, irqs: IrqsOff<'_>) {
+        if self.members.set_online(irqs, false) {
+            // SAFETY: The trait promises that we are in no NMI and no other callback.
+            let mut scheduler = unsafe { Scheduler::new(Local::new(self, irqs)) };
+            scheduler.shut_down();
+            scheduler.offline();
         }
     }
 }
@@ -168,6 +201,10 @@ impl<P: NmiSource> Source for Interrupts<P> {
         unsafe { Local::new(&self.core, irqs).serve_nmi(regs, self.scratch.this_cpu(irqs).0.get()) }
     }
 
+    fn claim_owed_nmi(&self, irqs: IrqsOff<'_>) -> bool {
+        Local::new(&self.core, irqs).claim_owed_nmi()
+    }
+
     fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool {
         Local::new(&self.core, irqs).claim_late_nmi()
     }
@@ -185,6 +222,7 @@ pub struct Registration<P: Pmu> {
     _hotplug: Watcher,
     _nmi: Option<Attachment>,
     _stats: Row,
+    _task_switches: Route,
     core: Arc<Core<P>>,
 }
 
@@ -227,15 +265,16 @@ impl<P: Pmu> Registration<P> {
         nmi: Option<Attachment>,
     ) -> Result<Self> {
         let stats = Row::new(name, core.clone())?;
+        // SAFETY: The PMU is part of a `Core<P>`, and dropping unregisters it before the route goes.
+        let task_switches = unsafe { Route::new(core.pmu.get(), callbacks::switch_task::<P>) }?;
         let hotplug = Watcher::new(name, core.clone())?;
         // SAFETY: The PMU is complete and on the heap, and we unregister it before it is freed.
-        to_result(unsafe {
-            bindings::perf_pmu_register(core.pmu.get(), name.as_char_ptr(), type_number.0)
-        })?;
+        unsafe { type_numbers::register(core.pmu.get(), name, type_number.0) }?;
         Ok(Self {
             _hotplug: hotplug,
             _nmi: nmi,
             _stats: stats,
+            _task_switches: task_switches,
             core,
         })
     }
@@ -245,7 +284,7 @@ impl<P: Pmu> Drop for Registration<P> {
     fn drop(&mut self) {
         // SAFETY: The type's invariant. It fails only for a PMU with an `event_unmapped` hook,
         // which is why we offer none.
-        unsafe { bindings::perf_pmu_unregister(self.core.pmu.get()) };
+        let _ = unsafe { type_numbers::unregister(self.core.pmu.get()) };
         if let Some(timers) = &self.core.timers {
             timers.cancel();
         }

@@ -46,12 +46,18 @@ pub struct Request<'a, P> {
     pub leader: Leader<'a, P>,
     first_member: Option<Event<'a, P>>,
     may_see_kernel: Cell<Option<bool>>,
+    is_for_a_task: bool,
 }
 
 impl<'a, P: Pmu> Request<'a, P> {
     /// The members that its group already has on this PMU.
     pub fn members(&self) -> impl Iterator<Item = Event<'a, P>> + Clone {
         self.first_member.into_iter().flat_map(Event::group)
+    }
+
+    /// Whether the event counts only while one task runs, and not for a whole CPU or a cgroup.
+    pub fn is_for_a_task(&self) -> bool {
+        self.is_for_a_task
     }
 
     /// Whether whoever opened the event may learn kernel and physical addresses.
@@ -152,7 +158,7 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Op
     })
 }
 
-/// Whether the newcomer and the group's members could all run on an idle CPU.
+/// Whether the newcomer and these members of its group could all run on an idle CPU.
 fn fits<'a, P: Pmu>(
     driver: &P,
     new: &Accepted<P::Event>,
@@ -179,7 +185,7 @@ pub(crate) unsafe fn open<P: Pmu>(core: &Core<P>, raw: *mut bindings::perf_event
     // SAFETY: As above. The PMU is registered, so its fields are fixed.
     let (cpu, pmu_type, hybrid) = unsafe { ((*raw).cpu, (*pmu).type_, (*pmu).filter.is_some()) };
     let mut attr = describe(&attr, pmu_type as u32, hybrid)
-        .filter(|_| !hybrid || cpu < 0 || core.members.contains(cpu))
+        .filter(|_| !hybrid || cpu < 0 || core.is_on(cpu))
         .ok_or(ENOENT)?;
     // SAFETY: The core holds the lock of the leader's context, and keeps a parent alive.
     let (first_member, ours_leads, inherited) = unsafe {
@@ -208,10 +214,14 @@ pub(crate) unsafe fn open<P: Pmu>(core: &Core<P>, raw: *mut bindings::perf_event
             None => Leader::Foreign,
         },
         first_member,
+        // SAFETY: Nothing else can reach the event yet.
+        is_for_a_task: unsafe { (*raw).attach_state } & bindings::PERF_ATTACH_TASK != 0,
         may_see_kernel: Cell::new(inherited.and_then(|origin| origin.may_see_kernel)),
     };
     let accepted = core.driver.init(&request)?;
-    if !fits(&core.driver, &accepted, request.members()) {
+    // A disabled member takes no counter. The leader is disabled until the whole group starts.
+    let runs = |member: &Event<'_, P>| member.as_raw() == leader || !member.is_disabled();
+    if !fits(&core.driver, &accepted, request.members().filter(runs)) {
         return Err(EINVAL);
     }
 

@@ -23,6 +23,8 @@ struct Scheduling<P: Pmu> {
     placement: Placement,
     /// The events that were running when the CPU went offline.
     suspended: Slots,
+    /// The machine is about to restart or to run another kernel.
+    is_shut_down: bool,
     plan: P::Plan,
 }
 
@@ -52,6 +54,7 @@ impl<P: Pmu> CpuState<P> {
             scheduling: UnsafeCell::new(Scheduling {
                 placement: Placement::default(),
                 suspended: Slots(0),
+                is_shut_down: false,
                 plan: Default::default(),
             }),
         }
@@ -150,7 +153,15 @@ impl<P: Pmu> run::Counter for Counter<'_, P> {
     }
 
     fn expect_late_nmi(&self) {
-        self.local.state.late_nmis.allow();
+        if P::HALTING_LOSES_OVERFLOWS {
+            self.local.expect_nmi();
+        } else {
+            self.local.state.late_nmis.allow();
+        }
+    }
+
+    fn overflow_is_unserved(&self) {
+        self.local.expect_nmi();
     }
 
     fn load(&self, piece: u64) {
@@ -221,6 +232,9 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
     /// The core is scheduling `event` on this CPU, and will call [`Scheduler::del`] before it
     /// frees the event.
     pub(crate) unsafe fn add(&mut self, event: Event<'a, P>, start: bool) -> Result {
+        if self.state.is_shut_down {
+            return Err(ENOSPC);
+        }
         let local = self.local;
         let Scheduling {
             placement, plan, ..
@@ -284,6 +298,17 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
     pub(crate) fn offline(&mut self) {
         self.suspend_events();
         self.call(P::cpu_offline);
+    }
+
+    /// Takes every event off its counter for good. The core goes on scheduling until the very end,
+    /// and would start again an event that was only stopped.
+    pub(crate) fn shut_down(&mut self) {
+        self.state.is_shut_down = true;
+        self.call(P::pause);
+        for event in self.local.events() {
+            self.del(event.event());
+        }
+        self.call(P::resume);
     }
 
     pub(crate) fn online(&mut self) -> Result {

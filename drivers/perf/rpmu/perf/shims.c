@@ -2,7 +2,9 @@
 /* Symbols for the kernel's inline functions and macros, which Rust cannot call. */
 
 #include <linux/cpuhotplug.h>
+#include <linux/interrupt.h>
 #include <linux/ratelimit.h>
+#include <linux/sched/signal.h>
 #include <rpmu/bindings.h>
 
 #include <asm/irq_regs.h>
@@ -11,18 +13,36 @@
 /* Rust can initialise neither a static mutex nor a per-CPU variable at compile time. */
 DEFINE_MUTEX(rpmu_global_lock);
 DEFINE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
+DEFINE_PER_CPU(bool, rpmu_has_pebs_buffer);
 
-unsigned long rpmu_local_irq_save(void)
+/*
+ * From Linux 7.3, Rust's guards count how often interrupts are disabled, and we must be counted
+ * with them. That is forbidden in an NMI, where no guard from outside can be dropped.
+ */
+#ifdef HARDIRQ_DISABLE_OFFSET
+#define IF_COUNTED(call) ({ if (!in_nmi()) call; !in_nmi(); })
+#else
+#define IF_COUNTED(call) false
+#endif
+
+unsigned long rpmu_local_interrupt_disable(void)
 {
-	unsigned long flags;
+	unsigned long flags = 0;
 
-	local_irq_save(flags);
+	if (!IF_COUNTED(local_interrupt_disable()))
+		local_irq_save(flags);
 	return flags;
 }
 
-void rpmu_local_irq_restore(unsigned long flags)
+void rpmu_local_interrupt_enable(unsigned long flags)
 {
-	local_irq_restore(flags);
+	if (!IF_COUNTED(local_interrupt_enable()))
+		local_irq_restore(flags);
+}
+
+void rpmu_on_each_cpu(smp_call_func_t function, void *data)
+{
+	on_each_cpu(function, data, true);
 }
 
 bool rpmu_printk_ratelimit(void)
@@ -108,9 +128,23 @@ u64 rpmu_virt_to_phys(const void *address)
 	return __pa(address);
 }
 
-struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size)
+struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size, unsigned int align)
 {
-	return kmem_cache_create(name, size, 0, 0, NULL);
+	return kmem_cache_create(name, size, align, SLAB_NO_MERGE, NULL);
+}
+
+bool rpmu_any_task_has_cache(struct kmem_cache *cache)
+{
+	struct task_struct *process, *task;
+
+	guard(rcu)();
+	for_each_process_thread(process, task) {
+		struct perf_ctx_data *data = rcu_dereference(task->perf_ctx_data);
+
+		if (data && data->ctx_cache == cache)
+			return true;
+	}
+	return false;
 }
 
 struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task)
@@ -203,6 +237,27 @@ void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_s
 void rpmu_init_group(struct attribute_group *group, const char *name, struct attribute **attrs)
 {
 	*group = (struct attribute_group){ .name = name, .attrs = attrs };
+}
+
+const struct attribute *const *rpmu_group_attributes(const struct attribute_group *group)
+{
+	return (const struct attribute *const *)group->attrs;
+}
+
+bool rpmu_device_has_file(struct device *dev, const char *directory, const struct attribute *attr)
+{
+	struct kernfs_node *parent = directory ? sysfs_get_dirent(dev->kobj.sd, directory) :
+						 sysfs_get(dev->kobj.sd);
+	struct kernfs_node *file = parent ? sysfs_get_dirent(parent, attr->name) : NULL;
+
+	sysfs_put(file);
+	sysfs_put(parent);
+	return file;
+}
+
+struct device *rpmu_pmu_null_dev(void)
+{
+	return PMU_NULL_DEV;
 }
 
 void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period)

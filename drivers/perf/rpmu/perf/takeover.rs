@@ -4,13 +4,18 @@
 
 use crate::{
     bindings,
+    builtin_files::BuiltinFiles,
     nmi::{find_builtin, is_built_in},
+    type_numbers::{self, Hold},
     TypeNumber,
 };
-use core::ptr::{self, NonNull};
+use core::{
+    mem::offset_of,
+    ptr::{self, NonNull},
+};
 use kernel::{
     bindings::{bus_find_device, bus_type, device_match_name, put_device},
-    error::{from_err_ptr, to_result},
+    error::from_err_ptr,
     prelude::*,
 };
 
@@ -42,9 +47,25 @@ fn event_source_bus() -> Result<*const bus_type> {
     }
 }
 
-/// Finds the PMU called `name`, which must be built in and so never freed.
+/// The PMUs of `arch/x86/events` that the kernel registers as it boots, and never removes. Being
+/// built in is not enough: the PMU of a device is freed when the device goes.
+const PERMANENT_PMUS: [&CStr; 8] = [
+    c"cpu",
+    c"cpu_core",
+    c"cpu_atom",
+    c"cpu_lowpower",
+    c"intel_pt",
+    c"intel_bts",
+    c"ibs_op",
+    c"ibs_fetch",
+];
+/// Their NMI handlers, which are as permanent.
+const PERMANENT_HANDLERS: [&CStr; 2] = [c"PMI", c"perf_ibs"];
+
+/// Finds the kernel's own PMU called `name`, which is one of [`PERMANENT_PMUS`].
 fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pmu>>> {
-    // SAFETY: The bus is valid, and the data of each of its devices is the `struct pmu`.
+    // SAFETY: The bus is valid, and the data of each of its devices is the `struct pmu`. A module's
+    // PMU may be freed at any moment, so that is read in a way that survives a fault.
     let (pmu, code) = unsafe {
         let device = bus_find_device(
             bus,
@@ -57,7 +78,13 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
         }
         let pmu = (*device).driver_data.cast::<bindings::pmu>();
         // A hybrid's PMUs are on the heap, so it is their code that tells.
-        let code = (*pmu).event_init.map_or(0, |init| init as usize);
+        let mut code = 0usize;
+        bindings::copy_from_kernel_nofault(
+            (&raw mut code).cast(),
+            pmu.wrapping_byte_add(offset_of!(bindings::pmu, event_init))
+                .cast(),
+            size_of::<usize>(),
+        );
         put_device(device);
         (pmu, code)
     };
@@ -70,57 +97,71 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
 
 /// # Invariants
 ///
-/// The PMU is built in, and we have unregistered it.
-struct SetAside(NonNull<bindings::pmu>);
+/// The PMU is permanent, and we have unregistered it.
+struct SetAside {
+    pmu: NonNull<bindings::pmu>,
+    name: &'static CStr,
+    files: BuiltinFiles,
+    _number: Hold,
+}
 
 impl SetAside {
     /// Fails with `EBUSY`, and changes nothing, if the PMU has an event.
-    fn new(pmu: NonNull<bindings::pmu>) -> Result<Self> {
+    fn new(pmu: NonNull<bindings::pmu>, name: &'static CStr) -> Result<Self> {
         extern "C" fn ignore(_: *mut bindings::perf_event, _: *mut bindings::mm_struct) {}
 
+        let raw = pmu.as_ptr();
+        // SAFETY: The PMU is never freed, and its number never changes.
+        let number = Hold::new(unsafe { (*raw).type_ })?;
+        // SAFETY: We have the only hold, so no other takeover has the PMU. One that could not hand
+        // it back has left it without a device.
+        if unsafe { (*raw).dev }.is_null() {
+            return Err(ENODEV);
+        }
+        // SAFETY: It has a device, so it is registered. The attributes of a permanent PMU are static.
+        let files = unsafe { BuiltinFiles::of(raw) }?;
         // Unregistering revokes live events, unless the PMU has this hook: then it refuses, and
         // decides when no event can be half open. So we lend it one.
         // SAFETY: The PMU is never freed, and the core reads the hook once for each use.
         unsafe {
-            let hook = &raw mut (*pmu.as_ptr()).event_unmapped;
+            let hook = &raw mut (*raw).event_unmapped;
             let own = hook.read();
             hook.write_volatile(own.or(Some(ignore)));
-            let result = to_result(bindings::perf_pmu_unregister(pmu.as_ptr()));
+            let result = type_numbers::unregister(raw);
             hook.write_volatile(own);
             if result.is_err() && own.is_none() {
                 // A task may be inside `ignore`, and this module may be about to go.
                 bindings::rpmu_synchronize_rcu_tasks();
             }
-            result.map(|()| Self(pmu))
+            result?;
         }
-    }
-
-    fn name(&self) -> &CStr {
-        // SAFETY: A built-in PMU's name is static.
-        unsafe { CStr::from_char_ptr((*self.0.as_ptr()).name) }
+        Ok(Self {
+            pmu,
+            name,
+            files,
+            _number: number,
+        })
     }
 
     fn type_number(&self) -> c_int {
         // SAFETY: By the type's invariant nothing else uses the PMU.
-        unsafe { (*self.0.as_ptr()).type_ }
+        unsafe { (*self.pmu.as_ptr()).type_ }
     }
 }
 
 impl Drop for SetAside {
     fn drop(&mut self) {
-        let pmu = self.0.as_ptr();
+        let (pmu, name) = (self.pmu.as_ptr(), self.name);
         // SAFETY: By the type's invariant nothing else uses the PMU. Unregistering freed what
-        // these two fields point to.
-        let result = to_result(unsafe {
+        // these two fields point to. Its own name is part of the kernel's image, unlike ours.
+        let result = unsafe {
             (*pmu).dev = ptr::null_mut();
             (*pmu).cpu_pmu_context = ptr::null_mut();
-            bindings::perf_pmu_register(pmu, (*pmu).name, (*pmu).type_)
-        });
+            type_numbers::register(pmu, CStr::from_char_ptr((*pmu).name), (*pmu).type_)
+                .and_then(|()| self.files.restore(pmu))
+        };
         if let Err(error) = result {
-            pr_err!(
-                "cannot hand {} back ({error:?}): it is missing until the next boot\n",
-                self.name()
-            );
+            pr_err!("cannot hand {name} back ({error:?}): it is missing until the next boot\n");
         }
     }
 }
@@ -163,13 +204,26 @@ unsafe impl Sync for Takeover {}
 
 impl Takeover {
     /// Sets all of `builtin` aside, or none of it. A PMU that is in use gives `EBUSY`.
+    ///
+    /// Only the core PMUs, Intel's PT and BTS, and AMD's IBS can be taken; others give `EINVAL`.
     pub fn new(builtin: &Builtin) -> Result<Self> {
+        if !builtin
+            .pmus
+            .iter()
+            .all(|name| PERMANENT_PMUS.contains(name))
+            || !PERMANENT_HANDLERS.contains(&builtin.nmi_handler)
+        {
+            return Err(EINVAL);
+        }
         let bus = event_source_bus()?;
         let mut pmus = KVec::with_capacity(builtin.pmus.len(), GFP_KERNEL)?;
         for name in builtin.pmus {
             if let Some(pmu) = find(bus, name)? {
-                let pmu = SetAside::new(pmu)
-                    .inspect_err(|_| pr_err!("{name} is in use: {}\n", builtin.if_busy))?;
+                let pmu = SetAside::new(pmu, name).inspect_err(|&error| {
+                    if error == EBUSY {
+                        pr_err!("{name} is in use: {}\n", builtin.if_busy);
+                    }
+                })?;
                 pmus.push(pmu, GFP_KERNEL)?;
             }
         }
@@ -191,7 +245,7 @@ impl Takeover {
 
     /// The number under which to register a replacement for the PMU called `name`.
     pub fn type_number(&self, name: &CStr) -> TypeNumber {
-        let pmu = self.pmus.iter().find(|pmu| pmu.name() == name);
+        let pmu = self.pmus.iter().find(|pmu| pmu.name == name);
         pmu.map_or(TypeNumber::ANY, |pmu| TypeNumber(pmu.type_number()))
     }
 }

@@ -2,20 +2,36 @@
 
 //! Memory that follows a task from CPU to CPU. The perf core allocates and frees it.
 
-use crate::bindings;
+use crate::{bindings, cpu::ThisCpu, xsave::LbrArea};
 use core::{ptr::NonNull, slice};
+use hw::cpu::Cpuid;
 use kernel::{prelude::*, sync::Arc};
+
+/// What `xsaves` needs.
+const ALIGNMENT: usize = align_of::<LbrArea>();
+
+/// The bytes at the start of each object that we leave alone.
+///
+/// A task has one object for all PMUs, from the cache of whichever asked first, and the built-in
+/// Intel driver saves the LBR in it without looking whose it is. That takes a cache line of its own
+/// fields and an XSAVE area, which grows with the LBR's size in CPUID.
+fn builtin_drivers_share() -> usize {
+    let lbr = ThisCpu.leaf(0xd, bindings::XFEATURE_LBR).eax as usize;
+    let area = size_of::<LbrArea>().max(lbr.saturating_add(size_of::<bindings::xregs_state>()));
+    area.saturating_add(2 * ALIGNMENT - 1) & !(ALIGNMENT - 1)
+}
 
 /// So many words for each task that an event with [`Accepted::needs_task_memory`] can see. They
 /// begin as zeros. PMUs that share this also share each task's words.
 ///
 /// # Invariants
 ///
-/// `cache` is ours, and its objects are `words` long.
+/// `cache` is ours alone, and its objects have `words` after the first `offset` bytes.
 ///
 /// [`Accepted::needs_task_memory`]: crate::Accepted::needs_task_memory
 pub struct TaskMemory {
     pub(crate) cache: NonNull<bindings::kmem_cache>,
+    offset: usize,
     words: u16,
 }
 
@@ -27,11 +43,20 @@ unsafe impl Sync for TaskMemory {}
 impl TaskMemory {
     /// `name` appears in `/proc/slabinfo`.
     pub fn new(name: &'static CStr, words: u16) -> Result<Arc<Self>> {
-        let size = u32::from(words.max(1)) << 3;
-        // SAFETY: The name is static.
-        let cache = unsafe { bindings::rpmu_kmem_cache_create(name.as_char_ptr(), size) };
+        let offset = builtin_drivers_share();
+        let size = u32::try_from(offset.saturating_add(usize::from(words) << 3))?;
+        // SAFETY: The name is a C string, which the cache copies.
+        let cache =
+            unsafe { bindings::rpmu_kmem_cache_create(name.as_char_ptr(), size, ALIGNMENT as u32) };
         let cache = NonNull::new(cache).ok_or(ENOMEM)?;
-        Ok(Arc::new(Self { cache, words }, GFP_KERNEL)?)
+        Ok(Arc::new(
+            Self {
+                cache,
+                offset,
+                words,
+            },
+            GFP_KERNEL,
+        )?)
     }
 
     /// The words of `task`, or none if it has none of ours.
@@ -47,7 +72,7 @@ impl TaskMemory {
             if data.is_null() || (*data).ctx_cache != self.cache.as_ptr() {
                 return &mut [];
             }
-            slice::from_raw_parts_mut((*data).data.cast(), self.words.into())
+            slice::from_raw_parts_mut((*data).data.byte_add(self.offset).cast(), self.words.into())
         }
     }
 }
@@ -56,6 +81,10 @@ impl Drop for TaskMemory {
     fn drop(&mut self) {
         // SAFETY: No PMU is left to use the cache, and the barrier waits for the core's frees.
         unsafe {
+            // Another PMU's event can keep a task's object alive, and then the cache must stay.
+            if bindings::rpmu_any_task_has_cache(self.cache.as_ptr()) {
+                return;
+            }
             bindings::rcu_barrier();
             bindings::kmem_cache_destroy(self.cache.as_ptr());
         }

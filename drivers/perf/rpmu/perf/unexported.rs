@@ -52,7 +52,9 @@ pub(crate) fn link() -> Result {
         // SAFETY: Names in the table are string literals.
         let name = unsafe { CStr::from_char_ptr(function.name) };
         let address = find(name).inspect_err(|error| {
-            pr_err!("cannot find {name}() through a kprobe ({error:?}): rpmu needs CONFIG_KPROBES, and lockdown below confidentiality\n");
+            pr_err!(
+                "cannot find {name}() through a kprobe ({error:?}): rpmu needs CONFIG_KPROBES\n"
+            );
         })?;
         // SAFETY: `address` is the function of that name. Linking it twice is harmless.
         unsafe { function.link.ok_or(EINVAL)?(address) };

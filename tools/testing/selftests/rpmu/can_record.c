@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * can_record PMU[:p|:b] [--hold|--count|--time]: succeeds if PMU delivers samples of this program,
- * precise with :p and with a branch stack with :b.
+ * can_record PMU[:p|:b|:H] [--hold|--count|--time]: succeeds if PMU delivers samples of this
+ * program: precise with :p, with a branch stack with :b, and excluding guests with :H.
  * With --hold it opens the event, prints a line, and waits for one before it records.
  * With --count it prints the number of samples, and with --time the nanoseconds that one takes.
  */
@@ -67,6 +67,7 @@ int main(int argc, char **argv)
 	if (argc < 2)
 		return 2;
 	attr.precise_ip = !!strstr(argv[1], ":p");
+	attr.exclude_guest = !!strstr(argv[1], ":H");
 	if (strstr(argv[1], ":b")) {
 		attr.sample_type |= PERF_SAMPLE_BRANCH_STACK;
 		attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY;

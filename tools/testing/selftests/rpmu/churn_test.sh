@@ -73,17 +73,14 @@ a_cpu_comes_and_goes() {
 
 cycle_sleep() {
 	for _ in $(seq "${SLEEP_CYCLES:-2}"); do
-		echo mem >/sys/power/state
+		sleep-and-wake
 	done
 	echo "${SLEEP_CYCLES:-2} sleep cycles"
 }
 
 the_system_sleeps() {
 	set_up
-	# Everything but cutting the power.
-	echo core >/sys/power/pm_test || skip "needs CONFIG_PM_DEBUG"
-	trap 'echo none >/sys/power/pm_test' EXIT
-	echo 0 >/sys/module/suspend/parameters/pm_test_delay
+	command -v sleep-and-wake >/dev/null || skip "needs tools/vm/run to wake the machine"
 	while_fuzzing 100 cycle_sleep
 	is_unharmed
 }

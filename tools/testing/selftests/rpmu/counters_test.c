@@ -252,15 +252,82 @@ TEST_F(counters, bad_events_are_refused)
 	EXPECT_EQ(ENOENT, open_errno(generic(PERF_COUNT_HW_STALLED_CYCLES_FRONTEND), -1));
 }
 
-TEST_F(counters, what_cannot_be_honoured_is_refused)
+/* The instructions of counted_loop, in thousands. */
+static __u64 thousands_counted(struct perf_event_attr attr)
 {
-	struct perf_event_attr no_host = raw(LOADS), no_idle = raw(LOADS);
+	struct event event = event_open(attr, NULL);
+	__u64 count;
 
+	run(&event, LAPS);
+	count = event_count(&event);
+	event_close(&event);
+	return count / 1000;
+}
+
+#define THOUSANDS (COUNTED_LOOP_INSTRUCTIONS * LAPS / 1000)
+
+/* rr excludes guests. */
+TEST_F(counters, without_guests_every_event_is_the_hosts)
+{
+	struct perf_event_attr host = raw(INSTRUCTIONS), guest = host;
+
+	SKIP_UNLESS(access("/sys/module/kvm_intel", F_OK), "kvm_intel is loaded");
+	host.exclude_guest = 1;
+	guest.exclude_host = 1;
+	EXPECT_ABOUT(THOUSANDS, thousands_counted(host));
+	EXPECT_EQ(0, thousands_counted(guest));
+}
+
+/* Seastar's benchmarks ask for this. */
+TEST_F(counters, an_event_that_never_sees_the_idle_task_may_exclude_it)
+{
+	struct perf_event_attr attr = generic(PERF_COUNT_HW_INSTRUCTIONS);
+
+	attr.pinned = 1;
+	attr.exclude_idle = 1;
+	attr.exclude_hv = 1;
+	EXPECT_ABOUT(THOUSANDS, thousands_counted(attr));
+	EXPECT_GE(try_open(attr, core_cpu(), -1), 0);
+	attr.exclude_kernel = 0;
+	EXPECT_EQ(0, open_errno(attr, -1));
+	/* The built-in driver would count the idle task all the same. */
+	if (is_rpmu(core_pmu()))
+		EXPECT_EQ(-EINVAL, try_open(attr, core_cpu(), -1));
+}
+
+TEST_F(counters, disabled_members_need_not_fit)
+{
+	struct event leader = event_open(raw(BRANCHES), NULL);
+	struct perf_event_attr disabled = raw(BRANCHES);
+
+	disabled.disabled = 1;
+	for (unsigned int i = 0; i < 2 * general_counters(); i++)
+		ASSERT_GE(try_open(disabled, -1, leader.fd), 0);
+	run(&leader, LAPS);
+	EXPECT_ABOUT(COUNTED_LOOP_BRANCHES * LAPS / 1000, event_count(&leader) / 1000);
+}
+
+/* The built-in driver leaves this behind after an event with acr_mask. */
+TEST_F(counters, an_old_auto_counter_reload_does_not_disturb_a_count)
+{
+	const __u32 reloaded_by = 0x1902 + 4 * 7, reload_value = reloaded_by + 1;
+	struct perf_event_attr overflowing = raw(INSTRUCTIONS);
+	struct event counting = event_open(raw(BRANCHES), NULL);
+	__u64 unused;
+
+	NEEDS_EXACT("it writes to a counter's configuration");
 	NEEDS_RPMU(core_pmu());
-	no_host.exclude_host = 1;
-	no_idle.exclude_idle = 1;
-	EXPECT_EQ(EINVAL, open_errno(no_host, -1));
-	EXPECT_EQ(EINVAL, open_errno(no_idle, -1));
+	SKIP_UNLESS(try_read_msr(core_cpu(), reloaded_by, &unused), "needs auto counter reload");
+	write_msr(core_cpu(), reloaded_by, BIT(32));
+	write_msr(core_cpu(), reload_value, 0xffff0000);
+	overflowing.sample_period = 100000;
+	event_open(overflowing, &counting);
+	run(&counting, LAPS);
+	EXPECT_EQ(COUNTED_LOOP_BRANCHES * LAPS / 1000, event_count(&counting) / 1000);
+	/* The built-in driver keeps a copy of the register. */
+	EXPECT_EQ(BIT(32), read_msr(core_cpu(), reloaded_by));
+	write_msr(core_cpu(), reloaded_by, 0);
+	write_msr(core_cpu(), reload_value, 0);
 }
 
 TEST_F(counters, registers_are_left_as_they_were_found)

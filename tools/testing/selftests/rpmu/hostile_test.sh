@@ -57,7 +57,7 @@ is_refused() {
 late_nmis_are_claimed() {
 	local seed
 	misbehave late-nmis=1
-	modprobe rpmu
+	modprobe -a rpmu rpmu_unknown_nmi_test
 	# Whether a stop falls between an overflow and its NMI depends on the timer ticks too.
 	for seed in {1..20}; do
 		with_sample_rate 500 "$here/fuzz" "$seed" 400
@@ -66,6 +66,8 @@ late_nmis_are_claimed() {
 	"$here/can_record" "$pmu"
 	[ "$(statistic late)" -gt 0 ]
 	[ "$(statistic spurious)" = 0 ]
+	grep -x 0 /sys/module/rpmu_unknown_nmi_test/parameters/seen
+	rmmod rpmu_unknown_nmi_test
 }
 
 # tools/vm/run must have been told to expect them.

@@ -67,6 +67,20 @@ TEST_F(races, a_late_nmi_leaves_the_unit_off)
 	EXPECT_TRUE(all_nmis_claimed());
 }
 
+/* The handlers of unknown NMIs include watchdogs that panic. */
+TEST_F(races, a_late_nmi_is_not_shown_to_the_handlers_of_unknown_ones)
+{
+	struct event event = event_open(self->op, NULL);
+
+	ASSERT_TRUE(shell("modprobe rpmu_unknown_nmi_test"));
+	for (int i = 0; i < 50; i++) {
+		while_enabled(&event)
+			hitting_loop(100, page, sizeof(page));
+	}
+	EXPECT_TRUE(shell("grep -qx 0 /sys/module/rpmu_unknown_nmi_test/parameters/seen"));
+	ASSERT_TRUE(shell("rmmod rpmu_unknown_nmi_test"));
+}
+
 TEST_F(races, late_nmis_are_claimed_among_unrelated_ones)
 {
 	struct perf_event_attr cycles = { .sample_period = 3000, .sample_type = PERF_SAMPLE_IP };

@@ -101,6 +101,26 @@ TEST_F(ibs, op_samples_both_loops)
 	EXPECT_GT(hitting, some_of(100));
 }
 
+/*
+ * The model takes CPUID and the register instructions over, and must not lose the NMI of a period
+ * that ends just before one. The unit would stay enabled and valid until the next interrupt.
+ */
+TEST_F(ibs, op_interrupts_when_its_period_ends_just_before_cpuid)
+{
+	const unsigned int periods = 50, nops = 200;
+	struct event event;
+
+	NEEDS_EXACT("it counts on one op for each instruction");
+	self->op.config = OP_COUNT_OPS;
+	event = event_open(self->op, NULL);
+	while_enabled(&event) {
+		for (int lap = 0; lap < periods * self->op.sample_period / nops; lap++)
+			asm volatile(".fill 200, 1, 0x90; xor %%eax, %%eax; cpuid"
+				     : : : "eax", "ebx", "ecx", "edx");
+	}
+	EXPECT_GE(drain(&event), periods);
+}
+
 TEST_F(ibs, op_l3missonly_keeps_only_misses)
 {
 	unsigned int samples = 0, missing = 0;

@@ -108,13 +108,16 @@ static void check_counts(struct __test_metadata *_metadata, struct event *event,
 				continue;
 			for (size_t member = 0; member < members; member++)
 				want |= expected(from, order[member]) << 2 * member;
+			if (sample.counts[i] != want && is_exact())
+				TH_LOG("entry %zu, from %#llx after %d cycles, has %#llx and not %#llx", i,
+				       from, sample.branches[i].cycles, sample.counts[i], want);
 			wrong += sample.counts[i] != want;
 			entries++;
 		}
 	}
 	EXPECT_GT(entries, 500);
-	/* The return from an interrupt takes some counts with it, and is then filtered out. */
-	EXPECT_LE(wrong, entries / (is_exact() ? 200 : 20));
+	/* A real core can count an event in the next entry. */
+	EXPECT_LE(wrong, is_exact() ? 0 : entries / 20);
 }
 
 #define CHECK_COUNTS(event, ...) do {					\
@@ -224,7 +227,7 @@ TEST_F(lbr, a_precise_sample_has_the_branches_before_its_instruction)
 	__u64 last;
 
 	NEEDS_PRECISE();
-	attr.precise_ip = 2;
+	attr.precise_ip = 3;
 	attr.sample_period = 1000;
 	attr.sample_type |= PERF_SAMPLE_IP;
 	event = event_open(attr, NULL);
@@ -251,6 +254,54 @@ TEST_F(lbr, a_counting_event_turns_it_on)
 	while_enabled(&event)
 		EXPECT_EQ(1, read_msr(core_cpu(), LBR_CONTROL) & 1);
 	EXPECT_EQ(0, read_msr(core_cpu(), LBR_CONTROL) & 1);
+}
+
+static void ignore(int signal)
+{
+}
+
+/* A debugger's step or watchpoint raises #DB, and the processor then clears the enable bit. */
+TEST_F(lbr, recording_goes_on_after_a_debug_exception)
+{
+	struct event event = event_open_cpu(sampler(INSTRUCTIONS, ANY), core_cpu());
+	unsigned int fresh = 0;
+
+	signal(SIGTRAP, ignore);
+	while_enabled(&event) {
+		asm volatile("int1");
+		/* Either driver finds out at the next task switch. */
+		usleep(1000);
+		counted_loop(LAPS, &word);
+	}
+	for_each_sample(&event, sample)
+		fresh += sample.nr_branches && expected(sample.branches[0].from, 0) >= 0;
+	EXPECT_GT(fresh, 50);
+}
+
+/* A CPU has one LBR, so the two must take turns. */
+TEST_F(lbr, rival_filters_each_get_their_own_kind_of_branch)
+{
+	struct event events[] = {
+		event_open(sampler(INSTRUCTIONS, PERF_SAMPLE_BRANCH_COND), NULL),
+		event_open(sampler(BRANCHES, PERF_SAMPLE_BRANCH_IND_JUMP), NULL),
+	};
+	const __u64 sources[] = { lap_end, after_2_stores };
+
+	NEEDS_RPMU(core_pmu());
+	while_enabled(&events[0]) {
+		while_enabled(&events[1])
+			counted_loop((on_model() ? 10 : 1000) * LAPS, &word);
+	}
+	for (int i = 0; i < 2; i++) {
+		unsigned int samples = 0, own = 0;
+
+		for_each_sample(&events[i], sample) {
+			own += sample.nr_branches && sample.branches[0].from == sources[i];
+			samples++;
+		}
+		EXPECT_GT(own, 20);
+		EXPECT_GT(own, samples * 9 / 10);
+	}
 }
 
 TEST_F(lbr, a_software_leader_makes_no_logging_group)

@@ -12,6 +12,7 @@
 
 #define SAMPLES	100
 #define DEPTH	32
+#define XFEATURE_LBR 15
 
 struct entry {
 	__u64 from, to, type, counts;
@@ -60,10 +61,13 @@ static void record(struct recording *recording, __u64 branches)
 TEST(both_ways_give_the_same_entries)
 {
 	static struct recording recordings[2];
+	unsigned int size, unused;
 	size_t same = 0;
 
 	SKIP_UNLESS(on_model() && is_rpmu(core_pmu()), "needs rpmu on the model");
 	pin_to_cpu(core_cpu());
+	__cpuid_count(0xd, XFEATURE_LBR, size, unused, unused, unused);
+	SKIP_UNLESS(size, "needs the model's lbr-xsave=on");
 	for (int without = 0; without < 2; without++) {
 		/* The driver asks IA32_XSS whether the kernel has enabled XSAVES for the LBR. */
 		model_misbehave(without ? "faulting-msr=0xda0" : "faulting-msr=0");
@@ -73,7 +77,6 @@ TEST(both_ways_give_the_same_entries)
 					     PERF_SAMPLE_BRANCH_IND_JUMP);
 	}
 	ASSERT_TRUE(shell("rmmod rpmu && modprobe rpmu"));
-	SKIP_UNLESS(recordings[0].xsaves, "needs the model's lbr-xsave=on");
 	EXPECT_EQ(recordings[0].samples, recordings[0].xsaves);
 	EXPECT_EQ(0, recordings[1].xsaves);
 	ASSERT_EQ(recordings[0].samples, recordings[1].samples);

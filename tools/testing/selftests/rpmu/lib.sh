@@ -73,12 +73,6 @@ drop_event() {
 	wait $!
 }
 
-# QEMU offers no VMX, so a sample module takes KVM's name. It needs rpmu.
-load_mock_kvm() {
-	sed 's/rpmu_claim/kvm_intel\x00/g' "$(modinfo -n rpmu_claim)" >/tmp/kvm_intel.ko
-	insmod /tmp/kvm_intel.ko first=0x14cf
-}
-
 record() {
 	perf record --quiet --no-bpf-event --no-buildid --output perf.data "$@"
 }

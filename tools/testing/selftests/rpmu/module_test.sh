@@ -103,9 +103,87 @@ the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
 	[ "$events" = "$(nproc)" ]
 }
 
-a_hybrid_pmu_lists_its_online_cpus() {
-	local online=/sys/devices/system/cpu/cpu1/online
+# Each PMU that leaves lets a rival register, and one more does so while rpmu is loaded.
+no_other_pmu_gets_a_number_that_is_set_aside() {
+	local before number
+	needs_builtin
+	modprobe rpmu_rival_test
+	before=$(pmu_types)
+	logs '' with_a_new_pmu_under_rpmu >/dev/null
+	for number in $(grep -oP 'got number \K.*' <<<"$log"); do
+		fails_with '^0$' grep -c ":$number\$" <<<"$before"
+	done
+	[ "$(pmu_types)" = "$before" ]
+	rmmod rpmu_rival_test
+}
+
+with_a_new_pmu_under_rpmu() {
+	modprobe -a rpmu rpmu_clock
+	echo "got number $(<"$PMUS/rpmu_clock/type")" >/dev/kmsg
+	rmmod rpmu_clock rpmu
+}
+
+needs_a_small_core() {
 	[ "$(cat "$PMUS/cpu_atom/cpus" 2>&1)" = 1 ] || skip "needs a hybrid with two CPUs"
+	online=/sys/devices/system/cpu/cpu1/online
+}
+
+small_core_files() {
+	(cd "$PMUS/cpu_atom" && grep -rs . caps events format | sort)
+}
+
+offline_small_cores_get_their_builtin_pmu_back_whole() {
+	local before
+	needs_a_small_core
+	before=$(small_core_files)
+	modprobe rpmu
+	echo 0 >$online
+	rmmod rpmu
+	echo 1 >$online
+	diff <(echo "$before") <(small_core_files)
+}
+
+small_cores_that_are_offline_at_load_get_a_pmu() {
+	local expected
+	needs_a_small_core
+	modprobe rpmu
+	expected=$(small_core_files)
+	rmmod rpmu
+	echo 0 >$online
+	modprobe rpmu
+	sysctl -q kernel.nmi_watchdog=1
+	echo 1 >$online
+	the_watchdog_counts_on_every_cpu
+	diff <(echo "$expected") <(small_core_files)
+	all_record_through rpmu
+	"$here/can_record" cpu_atom:b
+	rmmod rpmu
+}
+
+# Switches it off again.
+the_watchdog_counts_on_every_cpu() {
+	local events registers
+	events=$(</sys/module/rpmu/refcnt) registers=$("$here/registers" 1)
+	sysctl -q kernel.nmi_watchdog=0
+	[ "$events" = "$(nproc)" ]
+	# The fixed counter for cycles is selected, and enabled.
+	grep -qx '0x38d 0xb0' <<<"$registers"
+	grep -qx '0x38f 0x200000000' <<<"$registers"
+}
+
+the_nmi_watchdog_survives_hotplug() {
+	needs_builtin
+	[ "$own" = intel ] || skip "the watchdog does not use IBS"
+	modprobe rpmu
+	sysctl -q kernel.nmi_watchdog=1
+	echo 0 >/sys/devices/system/cpu/cpu1/online
+	echo 1 >/sys/devices/system/cpu/cpu1/online
+	the_watchdog_counts_on_every_cpu
+	rmmod rpmu
+}
+
+a_hybrid_pmu_lists_its_online_cpus() {
+	needs_a_small_core
 	modprobe rpmu
 	echo 0 >$online
 	[ "$(cat "$PMUS"/cpu_{core,atom}/cpus)" = 0 ]
@@ -123,5 +201,9 @@ run_tests \
 	parameters_leave_a_side_alone \
 	a_pmu_in_use_is_not_taken \
 	an_open_event_keeps_the_module_loaded \
+	no_other_pmu_gets_a_number_that_is_set_aside \
 	a_hybrid_pmu_lists_its_online_cpus \
+	offline_small_cores_get_their_builtin_pmu_back_whole \
+	small_cores_that_are_offline_at_load_get_a_pmu \
+	the_nmi_watchdog_survives_hotplug \
 	the_nmi_watchdog_must_be_off_to_load_and_can_then_return

@@ -14,6 +14,11 @@
 #define PERIOD	1000
 /* The length of the load in hitting_loop. */
 #define LOAD_BYTES 4
+/*
+ * On the model, the events from an overflow to its record. The reload then overwrites them. A
+ * counter with precise distribution, which ":ppp" asks for, has none at a period of 128 or more.
+ */
+#define SKID 2
 
 static char page[4096];
 
@@ -41,6 +46,14 @@ static struct perf_event_attr precise(__u64 config, __u64 fields)
 		.sample_period = PERIOD,
 		.sample_type = PERF_SAMPLE_IP | fields,
 	};
+}
+
+static struct perf_event_attr without_skid(__u64 config, __u64 fields)
+{
+	struct perf_event_attr attr = precise(config, fields);
+
+	attr.precise_ip = 3;
+	return attr;
 }
 
 static void work(const struct event *event, unsigned long laps)
@@ -78,18 +91,18 @@ TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
 {
 	NEEDS_EXACT("it counts interrupts");
 	for (int wake = 0; wake < 2; wake++) {
-		struct perf_event_attr attr = precise(LOADS, 0);
-		__u64 nmis = model_total(TOTAL_NMIS);
+		struct perf_event_attr attr = (wake ? without_skid : precise)(LOADS, 0);
+		__u64 nmis = model_total(TOTAL_NMIS), records = LAPS / (wake ? PERIOD : 40);
 		struct event event;
 
 		/* Enough to fill the buffer more than once. */
-		attr.sample_period = wake ? PERIOD : 40;
+		attr.sample_period = wake ? PERIOD : 40 - SKID;
 		attr.wakeup_events = wake;
 		event = event_open(attr, NULL);
 		work(&event, LAPS);
 		nmis = model_total(TOTAL_NMIS) - nmis;
-		EXPECT_EQ(LAPS / attr.sample_period, drain(&event) / 10 * 10);
-		EXPECT_EQ(LAPS / PERIOD, event_count(&event) / PERIOD);
+		EXPECT_EQ(records, drain(&event) / 10 * 10);
+		EXPECT_EQ(records * attr.sample_period / PERIOD, event_count(&event) / PERIOD);
 		EXPECT_GE(nmis, wake ? LAPS / PERIOD * 9 / 10 : 0);
 		EXPECT_LT(nmis, wake ? LAPS / PERIOD * 11 / 10 : 10);
 		event_close(&event);
@@ -98,7 +111,7 @@ TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
 
 TEST_F(pebs, a_running_count_includes_the_records_that_wait)
 {
-	struct event event = event_open(precise(STORES, 0), NULL);
+	struct event event = event_open(without_skid(STORES, 0), NULL);
 	unsigned long word, samples;
 
 	event_enable(&event);
@@ -131,9 +144,45 @@ TEST_F(pebs, no_record_is_lost_when_a_restart_stretches_the_period)
 	EXPECT_GE(samples, 95);
 }
 
-TEST_F(pebs, the_period_of_a_batched_event_can_be_changed)
+/* An interrupt can then find the counter past zero, with its next record yet to come. */
+TEST_F(pebs, a_period_as_short_as_the_skid_loses_no_record_and_invents_no_event)
+{
+	NEEDS_EXACT("it knows the skid");
+	for (int period = 2; period < 8; period++) {
+		/* A call chain rules batches out. */
+		struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_CALLCHAIN);
+		__u64 loads = 300 * COUNTED_LOOP_LOADS, samples;
+		struct event event;
+		unsigned long word;
+
+		attr.sample_period = period;
+		event = event_open(attr, NULL);
+		while_enabled(&event)
+			counted_loop(loads / COUNTED_LOOP_LOADS, &word);
+		samples = drain(&event);
+		EXPECT_GE(samples, loads / (period + SKID) * 98 / 100);
+		EXPECT_GE(event_count(&event), samples * period);
+		EXPECT_LT(event_count(&event), loads);
+		event_close(&event);
+	}
+}
+
+TEST_F(pebs, a_refresh_counts_down_each_record_of_a_batch)
 {
 	struct event event = event_open(precise(LOADS, 0), NULL);
+	unsigned int samples;
+
+	NEEDS_RPMU(core_pmu());
+	ASSERT_EQ(0, ioctl(event.fd, PERF_EVENT_IOC_REFRESH, 3));
+	hitting_loop(LAPS, page, sizeof(page));
+	event_disable(&event);
+	samples = drain(&event);
+	EXPECT_ABOUT(3, samples);
+}
+
+TEST_F(pebs, the_period_of_a_batched_event_can_be_changed)
+{
+	struct event event = event_open(without_skid(LOADS, 0), NULL);
 	__u64 period = 2 * PERIOD;
 
 	NEEDS_RPMU(core_pmu());
@@ -177,7 +226,7 @@ TEST_F(pebs, batched_samples_belong_to_the_task_that_took_them)
 
 TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 {
-	struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_TIME);
+	struct perf_event_attr attr = without_skid(LOADS, PERF_SAMPLE_TIME);
 	__u64 times[2][LAPS / PERIOD] = {}, late = 0;
 	struct event events[2];
 

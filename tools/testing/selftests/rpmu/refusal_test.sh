@@ -33,22 +33,6 @@ page_table_isolation() {
 	"$here/can_record" cpu
 }
 
-kvm_and_precise_events() {
-	modprobe rpmu
-	hold_event cpu:p
-	logs 'kvm_intel cannot load while precise events are open' \
-		fails_with 'resource busy' modprobe kvm_intel
-	drop_event
-
-	load_mock_kvm
-	logs "no precise events while a KVM guest could run: .*'rmmod kvm_intel'" \
-		fails_with 'not supported' "$here/can_record" cpu:p
-	"$here/can_record" cpu
-	rmmod kvm_intel
-	"$here/can_record" cpu:p
-	rmmod rpmu
-}
-
 no_fetch_unit() {
 	modprobe rpmu
 	[ "$(driver_of ibs_op)" = rpmu ]

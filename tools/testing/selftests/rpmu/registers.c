@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Prints those of the first CPU's PMU controls that exist, and their APIC entries. */
+/* registers [CPU]: prints those of a CPU's PMU controls that exist, and their APIC entries. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "machine.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static const __u32 ibs[] = { 0x850, 0x851, 0xc0011030, 0xc0011033, 0xc001103e, 0xc001103f, 0 };
 	static const __u32 intel[] = {
@@ -14,7 +15,7 @@ int main(void)
 	__u64 value;
 
 	for (const __u32 *msr = ibs_caps() ? ibs : intel; *msr; msr++) {
-		if (try_read_msr(0, *msr, &value))
+		if (try_read_msr(argc > 1 ? atoi(argv[1]) : 0, *msr, &value))
 			printf("%#x %#llx\n", *msr, value);
 	}
 	return 0;

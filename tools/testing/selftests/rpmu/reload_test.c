@@ -98,8 +98,6 @@ TEST_F_TIMEOUT(reload, races_with_opening, 7200)
 	int type = pmu_type(self->pmu), module = open_module(), status;
 
 	ASSERT_NE(MAP_FAILED, race);
-	/* Or the core would patch its scheduler hooks in and out, which is slow under emulation. */
-	event_open((struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE }, NULL);
 	if (!fork())
 		open_events(race, self->pmu);
 	for (cycles = 0; cycles < wanted || !race->events[0] || !race->events[1]; cycles++) {

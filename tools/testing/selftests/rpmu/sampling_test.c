@@ -286,12 +286,8 @@ TEST_F(pmu, goes_on_after_system_sleep)
 	/* The built-in drivers never restart a counter that overflowed while the APIC was off. */
 	NEEDS_RPMU(self->name);
 	SKIP_UNLESS(!self->cpu, "sleep takes other CPUs offline, which ends their events");
-	/* Everything but cutting the power. */
-	SKIP_UNLESS(write_file("/sys/power/pm_test", "core"), "needs CONFIG_PM_DEBUG");
-	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");
 	while_enabled(&event) {
-		EXPECT_TRUE(write_file("/sys/power/state", "mem"));
-		write_file("/sys/power/pm_test", "none");
+		EXPECT_TRUE(shell("sleep-and-wake"));
 		drain(&event);
 		work(LAPS);
 	}

@@ -36,7 +36,8 @@ passes_and_restores_the_machine() {
 	before=$(state)
 	rpmu selftest --output report <<<y || { cat report && false; }
 	[ "$(state)" = "$before" ]
-	says report '^PASS' 'rpmu +[1-9][0-9]+ passed' '[0-9]+ ns +[0-9]+ ns +[0-9.]+$' \
+	says report '^PASS' 'built-in +[1-9][0-9]+ passed \(0 at a later try' \
+		'rpmu +[1-9][0-9]+ passed \(0 at a later try' '[0-9]+ ns +[0-9]+ ns +[0-9.]+$' \
 		'skip +skip .*needs the model' 'rpmu: driving'
 }
 

@@ -103,7 +103,7 @@ nmi_watchdog() {
 kvm() {
 	modprobe rpmu
 	lacks kvm
-	load_mock_kvm
+	modprobe kvm_intel
 	shows kvm 'rmmod kvm_intel'
 	rmmod kvm_intel rpmu
 }
@@ -136,7 +136,7 @@ lockdown() {
 	shows lockdown mokutil
 	fails_with 'not permitted|rejected' modprobe rpmu
 	echo confidentiality >/sys/kernel/security/lockdown
-	shows lockdown lockdown=integrity
+	shows lockdown mokutil
 	sysctl -q kernel.modules_disabled=1
 	shows modules_disabled Reboot
 }

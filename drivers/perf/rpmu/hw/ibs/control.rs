@@ -18,7 +18,7 @@ set! {
 
 /// The extended LVT entry through which both units interrupt, unless firmware failed to say.
 pub fn lvt_offset(registers: &impl Access<Control>) -> Option<u8> {
-    let control = registers.try_read(&Msr::new(0xc001_103a))?;
+    let control = registers.try_read(&Msr::read_only(0xc001_103a))?;
     (control & bit(8) != 0).then_some(Field::new(3, 0).get(control) as u8)
 }
 

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     abi::branch,
     bits::{bit, when, Field},
-    cpu::{Cpuid, Signature},
+    cpu::{Cpuid, Leaf, Signature},
     msr::{set, Access, Msr},
     period::Limits,
     placement::Slots,
@@ -91,26 +91,35 @@ fn first_bits(count: u32) -> u32 {
     bit(count.min(16)).wrapping_sub(1) as u32
 }
 
+fn is_hybrid(cpu: &impl Cpuid) -> bool {
+    cpu.leaf(7, 0).edx & (1 << 15) != 0
+}
+
+/// The general and fixed counters in leaf 0xa. On a hybrid, these are the ones that every core has.
+fn common_counters(leaf: Leaf) -> (u32, u32) {
+    let [version, general, ..] = leaf.eax.to_le_bytes().map(u32::from);
+    let fixed = match version {
+        0 | 1 => 0,
+        2..=4 => first_bits(leaf.edx & 0x1f),
+        _ => first_bits(leaf.edx & 0x1f) | leaf.ecx,
+    };
+    (first_bits(general), fixed)
+}
+
 impl Enumeration {
     /// Reads the leaves of the current CPU.
     pub fn read(cpu: &impl Cpuid) -> Self {
         let leaf = cpu.leaf(0xa, 0);
-        let [version, general, width, known_events] = leaf.eax.to_le_bytes().map(u32::from);
-        let mut general = first_bits(general);
-        let mut fixed = match version {
-            0 | 1 => 0,
-            2..=4 => first_bits(leaf.edx & 0x1f),
-            _ => first_bits(leaf.edx & 0x1f) | leaf.ecx,
-        };
+        let [version, _, width, known_events] = leaf.eax.to_le_bytes().map(u32::from);
+        let (mut general, mut fixed) = common_counters(leaf);
         let extended = Some(cpu.leaf(0x23, 0))
             .filter(|_| cpu.leaf(7, 1).eax & (1 << 8) != 0)
             .unwrap_or_default();
         let subleaf =
             |number| (u64::from(extended.eax) & bit(number) != 0).then(|| cpu.leaf(0x23, number));
-        let is_hybrid = cpu.leaf(7, 0).edx & (1 << 15) != 0;
         if let Some(counters) = subleaf(1) {
             (general, fixed) = (counters.eax, counters.ebx);
-        } else if is_hybrid && !models::is_atom(cpu) && (general, fixed) == (0x3f, 0x7) {
+        } else if is_hybrid(cpu) && !models::is_atom(cpu) && (general, fixed) == (0x3f, 0x7) {
             // Alder Lake lists only the counters that both of its cores have.
             (general, fixed) = (0xff, 0xf);
         }
@@ -203,13 +212,49 @@ impl Intel {
         core: &impl Access<Core>,
         lbr: &impl Access<Lbr>,
     ) {
-        let capabilities = capabilities.try_read(&Msr::new(0x345)).unwrap_or(0);
+        let capabilities = capabilities.try_read(&Msr::read_only(0x345)).unwrap_or(0);
         self.wide_writes = Field::new(13, 13).get(capabilities) != 0;
         self.slots = counters::idle(core, self);
         self.pebs = pebs::Caps::examine(&self.cpuid, capabilities, core);
         self.responding_pools = extra::responding(core, self.core.pools);
         // A hypervisor may pass the leaf through without the registers.
         self.lbr = self.lbr.filter(|caps| lbr::responds(lbr, caps));
+    }
+
+    /// Describes every kind of core in a hybrid, from this examined one, which is `cpu`.
+    ///
+    /// This is for a kind that is offline, and so cannot be asked. It gets only what all the cores
+    /// have in common.
+    pub fn presume_kinds(&self, cpu: &impl Cpuid) -> impl Iterator<Item = Self> + '_ {
+        let (general, fixed) = common_counters(cpu.leaf(0xa, 0));
+        let cpuid = Enumeration {
+            general,
+            fixed,
+            // Arrow Lake H has version 5, and these bits on only two of its three kinds.
+            optional_bits: when(self.cpuid.version >= 6, self.cpuid.optional_bits),
+            has_auto_reload: self.cpuid.version >= 6,
+            ..self.cpuid
+        };
+        let all_respond = self.responding_pools == first_bits(self.core.pools.len() as u32);
+        // The flag is clear where the firmware has switched the other kinds off.
+        let is_hybrid = is_hybrid(cpu);
+        let kinds = self.model.hybrid_cores().filter(move |_| is_hybrid);
+        kinds.map(move |(core, pmu)| Self {
+            core,
+            pmu,
+            cpuid,
+            slots: Slots(self.slots.0 & counters::slots(general, fixed).0),
+            responding_pools: if all_respond { u32::MAX } else { 0 },
+            ..*self
+        })
+    }
+
+    /// Whether `cpu` has all the counters, select bits and LBR features that this describes.
+    pub fn fits(&self, cpu: &impl Cpuid) -> bool {
+        let real = Enumeration::read(cpu);
+        self.slots.0 & !counters::slots(real.general, real.fixed).0 == 0
+            && self.cpuid.optional_bits & !real.optional_bits == 0
+            && (self.lbr.is_none() || self.lbr == real.lbr)
     }
 
     /// Finds a register of the counters that is not as CPUID promises. Nobody may be using the PMU.

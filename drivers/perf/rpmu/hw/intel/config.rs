@@ -24,6 +24,8 @@ const DEFAULT_RATE: u64 = 250_000;
 const CACHE_RATE: u64 = 25_000_000;
 /// The shortest period with precise distribution.
 const DISTRIBUTED_PERIOD: u64 = 128;
+/// An LBR entry has room for the counts of so many events.
+const MAX_LOGGED: usize = 4;
 const INSTRUCTIONS: u16 = 0x00c0;
 
 /// Everything about an event that is fixed once it is open.
@@ -157,6 +159,10 @@ fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots 
 
 impl Config {
     /// Validates `attr`, for the event on its own.
+    ///
+    /// The counters cannot tell the host from a guest, or the idle task from another. Everything is
+    /// taken for the host's, so the caller must keep guests away from an event that excludes either
+    /// side, and must judge `exclude.idle` itself.
     pub fn new(intel: &Intel, attr: &Attr) -> Result<Self, Refusal> {
         Refusal::Unsupported.when(attr.precise_ip > intel.max_precise())?;
         Refusal::Invalid.when(attr.precise_ip != 0 && !attr.is_sampling())?;
@@ -178,12 +184,7 @@ impl Config {
                 .pebs
                 .is_some_and(|pebs| pebs.format != Format::Architectural);
 
-        // KVM switches only the built-in driver's counters as it enters a guest. There are no
-        // guests while adaptive PEBS is in use.
         let exclude = attr.exclude;
-        let may_see_guests = intel.cpuid.has_vmx && !adaptive;
-        Refusal::Invalid.when(exclude.host || exclude.idle || exclude.guest && may_see_guests)?;
-
         let logged = attr.branch_sample_type & branch::select::COUNTERS != 0;
         let can_log = intel.lbr.is_some_and(|lbr| lbr.logging != 0);
         Refusal::Invalid.when(logged && (!can_log || attr.config & !select::CODE != 0))?;
@@ -201,8 +202,8 @@ impl Config {
             select: event
                 | when(precise.is_none(), select::INTERRUPT)
                 | when(adaptive, select::ADAPTIVE)
-                | when(!exclude.user, select::USER)
-                | when(!exclude.kernel, select::KERNEL)
+                | when(!exclude.user && !exclude.host, select::USER)
+                | when(!exclude.kernel && !exclude.host, select::KERNEL)
                 | when(logged, select::LOG),
             extra,
             slots: allowed_slots(intel, attr, event, logged),
@@ -240,6 +241,8 @@ impl Config {
     ) -> Result<(), Refusal> {
         if self.is_logged() {
             Refusal::Invalid.when(leader.is_none_or(|leader| leader.filter.is_none()))?;
+            let logged = members().filter(|member| member.is_logged()).count();
+            Refusal::Invalid.when(logged >= MAX_LOGGED)?;
             Refusal::Invalid.when(self.call_stack || members().any(|member| member.call_stack))?;
         }
         let is_missing = |code| !members().any(|member| member.select as u16 == code);

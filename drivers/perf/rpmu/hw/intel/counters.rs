@@ -95,8 +95,15 @@ impl Counter {
             _ if intel.has_rows() => self.row(0),
             Self::General(number) if intel.wide_writes => legacy(0x4c1, number),
             Self::General(number) => legacy(0xc1, number),
-            Self::Fixed(number) => Msr::new(number.wrapping_add(0x309)),
+            // The control register has room for eight, and other registers follow them.
+            Self::Fixed(number) => Msr::new((number & 7).wrapping_add(0x309)),
         }
+    }
+
+    /// `IA32_PMC_*_CFG_B`: the counters whose overflow reloads this one.
+    #[inline]
+    pub(super) fn reloaded_by(&self) -> Msr<Core> {
+        self.row(2)
     }
 
     /// Its configuration for architectural PEBS. Where records go is not decided here.

@@ -40,8 +40,11 @@ pub struct Choice {
 /// Whether the registers of each pool answer, as a bitmap. A hypervisor may lack them.
 pub(super) fn responding(registers: &impl Access<Core>, pools: &[Pool]) -> u32 {
     let responds = |pool: &Pool| {
-        pool.iter()
-            .all(|register| registers.try_read(&Msr::new(register.address)).is_some())
+        pool.iter().all(|register| {
+            registers
+                .try_read(&Msr::read_only(register.address))
+                .is_some()
+        })
     };
     pools
         .iter()

@@ -17,13 +17,21 @@ fn is_prefix(byte: u8) -> bool {
 #[cold]
 #[inline(never)]
 pub(super) fn classify(from: u64, to: u64, code: &impl Fn(u64) -> Option<u8>) -> Option<Type> {
-    let mut bytes = (0..MAX_LEN)
-        .map_while(|i| code(from.wrapping_add(i)))
-        .skip_while(|&byte| is_prefix(byte));
-    let explicit = match (bytes.next()?, bytes.next()) {
+    let byte = |index: u64| code(from.wrapping_add(index));
+    let (mut start, mut has_repeat_prefix) = (0, false);
+    while let Some(prefix) = byte(start).filter(|&byte| start < MAX_LEN && is_prefix(byte)) {
+        has_repeat_prefix |= matches!(prefix, 0xf2 | 0xf3);
+        start = start.wrapping_add(1);
+    }
+    let opcode = |index: u64| byte(start.wrapping_add(index));
+    let explicit = match (opcode(0)?, opcode(1)) {
         (0x0f, Some(0x05 | 0x34)) => return Some(Type::Syscall),
         (0xcc..=0xce, _) => return Some(Type::Unknown),
         (0x0f, Some(0x07 | 0x35)) => Some(Type::Sysret),
+        // FRED's ERETS and ERETU are CLAC with a repeat prefix.
+        (0x0f, Some(0x01)) if has_repeat_prefix && opcode(2) == Some(0xca) => {
+            Some(Type::ExceptionReturn)
+        }
         (0xcf, _) => Some(Type::ExceptionReturn),
         (0xca | 0xcb, _) => Some(Type::Return),
         (0xff, Some(modrm)) if (modrm >> 3) & 7 == 3 => Some(Type::IndirectCall),

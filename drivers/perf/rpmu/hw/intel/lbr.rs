@@ -142,14 +142,15 @@ impl Filter {
 
 pub(super) fn responds(registers: &impl Access<Lbr>, caps: &LbrCaps) -> bool {
     let controls = FILTERS.iter().fold(0, |all, (_, record, _)| all | record);
-    let last = |base: u32| Msr::new(base.wrapping_add(caps.depth).wrapping_sub(1));
+    // The depth is a public field, so it is not trusted to stay within the LBR's registers.
+    let last = |base: u32| Msr::read_only(base | (caps.depth.wrapping_sub(1) % DEPTH as u32));
     registers.try_write(&DEPTH_REGISTER, caps.depth.into())
         && registers.responds(&CONTROL, controls & !when(!caps.call_stack, CALL_STACK))
         && [
             last(FROM),
             last(TO),
             last(INFO),
-            Msr::new(FREEZE_ON_PMI.address()),
+            Msr::read_only(FREEZE_ON_PMI.address()),
         ]
         .iter()
         .all(|msr| registers.responds(msr, 0))
@@ -169,8 +170,15 @@ impl Recording {
     /// Turns the LBR on. A counter's interrupt freezes it, unless a call stack would lose returns.
     pub fn start(registers: &impl Access<Lbr>, filter: &Filter) -> Self {
         let froze_before = registers.replace(&FREEZE_ON_PMI, !filter.is_call_stack());
+        let recording = Self { froze_before };
+        recording.renew(registers, filter);
+        recording
+    }
+
+    /// Turns it on again, for the processor clears the enable bit at each debug exception.
+    #[inline]
+    pub fn renew(&self, registers: &impl Access<Lbr>, filter: &Filter) {
         registers.write(&CONTROL, filter.control);
-        Self { froze_before }
     }
 
     /// Turns it off.

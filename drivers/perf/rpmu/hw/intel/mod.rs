@@ -2,6 +2,7 @@
 
 //! Intel's core PMU: architectural counters, the architectural LBR, and PEBS.
 
+mod auto_reload;
 mod caches;
 mod caps;
 mod config;
@@ -17,6 +18,7 @@ pub mod pebs;
 pub mod record;
 mod sources;
 
+pub use auto_reload::AutoReload;
 pub use caps::{Capabilities, Enumeration, Intel, LbrCaps, Unusable};
 pub use config::Config;
 pub use extra::Choice;

@@ -63,6 +63,12 @@ impl Model {
         self.cores.len() > 1
     }
 
+    /// Each kind of core in a hybrid, with the name of its PMU.
+    pub(super) fn hybrid_cores(&self) -> impl Iterator<Item = (&'static Core, &'static CStr)> {
+        let cores = if self.is_hybrid() { self.cores } else { &[] };
+        cores.iter().copied().zip(HYBRID_PMUS)
+    }
+
     /// The core that `cpu` is, and the name of its PMU.
     pub(super) fn core_of(&self, cpu: &impl Cpuid) -> Option<(&'static Core, &'static CStr)> {
         const CRESTMONT_ID: u32 = 2;

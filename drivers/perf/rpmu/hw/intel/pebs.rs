@@ -70,7 +70,7 @@ impl Caps {
         capabilities: u64,
         registers: &impl Access<Core>,
     ) -> Option<Self> {
-        let responds = |address| registers.try_read(&Msr::new(address)).is_some();
+        let responds = |address| registers.try_read(&Msr::read_only(address)).is_some();
         let is_baseline = cpuid.has_debug_store && capabilities & bit(14) != 0;
         match Field::new(11, 8).get(capabilities) {
             format @ 4..=6 if is_baseline && responds(0x3f2) => Some(Self {

@@ -13,6 +13,7 @@ use std::ffi::c_void;
 
 // SAFETY: It is plain data.
 pub static mut rpmu_frames: rpmu_frames = unsafe { std::mem::zeroed() };
+pub static mut rpmu_has_pebs_buffer: bool = false;
 pub static mut tsc_khz: u32 = 1;
 
 unsafe extern "C" {
@@ -55,6 +56,11 @@ pub unsafe fn rpmu_perf_sample_save_brstack(
 ) {
     // SAFETY: The caller's promise.
     unsafe { (*data).br_stack = stack };
+}
+
+pub unsafe fn rpmu_on_each_cpu(function: smp_call_func_t, data: *mut c_void) {
+    // SAFETY: The caller's promise.
+    unsafe { function.unwrap()(data) }
 }
 
 pub unsafe fn sched_clock() -> u64 {

@@ -42,6 +42,8 @@ mod request;
 mod sample;
 #[path = "../schedule.rs"]
 mod schedule;
+#[path = "../task_switch.rs"]
+mod task_switch;
 #[path = "../versions.rs"]
 mod versions;
 #[path = "../workspace.rs"]

@@ -11,6 +11,7 @@ use crate::{
     percpu::PerCpu,
     registration::{Core, Members, TaskMemory},
     schedule::CpuState,
+    task_switch::Route,
     trial::trial,
     IrqsOff, Local, NmiSource,
 };
@@ -27,6 +28,7 @@ pub fn irqs_off() -> IrqsOff<'static> {
 trait Driver {
     fn raw(&self) -> *mut bindings::pmu;
     fn serve_nmi(&self) -> u32;
+    fn claim_owed_nmi(&self) -> bool;
     fn claim_late_nmi(&self) -> bool;
     fn state<'a>(&self, event: &'a Event) -> (&'a Run, u32);
 }
@@ -42,6 +44,10 @@ impl<P: NmiSource> Driver for Core<P> {
         unsafe { Local::new(self, irqs_off()).serve_nmi(&mut regs, &mut scratch) }
     }
 
+    fn claim_owed_nmi(&self) -> bool {
+        Local::new(self, irqs_off()).claim_owed_nmi()
+    }
+
     fn claim_late_nmi(&self) -> bool {
         Local::new(self, irqs_off()).claim_late_nmi()
     }
@@ -55,6 +61,7 @@ impl<P: NmiSource> Driver for Core<P> {
 
 pub struct Registered {
     driver: Box<dyn Driver>,
+    _task_switches: Route,
     pub counters: Counters,
 }
 
@@ -92,8 +99,12 @@ impl Registered {
             timers: None,
             task_memory: Some(TaskMemory),
         };
+        let core = Box::new(core);
+        // SAFETY: The PMU is part of a `Core<P>`, and nothing calls it once this is dropped.
+        let route = unsafe { Route::new(core.pmu.get(), callbacks::switch_task::<P>) };
         Self {
-            driver: Box::new(core),
+            driver: core,
+            _task_switches: route.unwrap(),
             counters,
         }
     }
@@ -121,13 +132,11 @@ impl Registered {
     }
 
     pub fn switch_tasks(&self) {
-        let mut context = bindings::perf_event_pmu_context {
-            pmu: self.driver.raw(),
-            ..Default::default()
-        };
+        // As before Linux 7.2.9, for a CPU-wide event.
+        let context = std::ptr::null_mut();
         for sched_in in [false, true] {
             let mut task = bindings::task_struct([0; 96]);
-            call!(context.pmu, sched_task(&mut context, &mut task, sched_in));
+            call!(self.driver.raw(), sched_task(context, &mut task, sched_in));
         }
     }
 
@@ -137,6 +146,10 @@ impl Registered {
 
     pub fn claim_late_nmi(&self) -> bool {
         self.driver.claim_late_nmi()
+    }
+
+    pub fn claim_owed_nmi(&self) -> bool {
+        self.driver.claim_owed_nmi()
     }
 
     /// The event's state, and its counter as a set.

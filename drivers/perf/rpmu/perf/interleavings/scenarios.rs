@@ -85,10 +85,13 @@ fn explore(cpu: &str, events: &[Spec]) {
     use {Nmi::*, Operation::*};
 
     let one_in = std::env::var("RPMU_PAIRS_ONE_IN").map_or(1, |text| text.parse().unwrap());
-    let options = Options::parse([format!("cpu={cpu}")].into_iter()).unwrap();
+    let is_amd = cpu.starts_with("zen");
+    // The events of a record's skid are counted by nobody, and these books must balance exactly.
+    let no_skid = (!is_amd).then(|| "pebs-skid=0".into());
+    let options = Options::parse([format!("cpu={cpu}")].into_iter().chain(no_skid)).unwrap();
     let scenario = Scenario {
         model: Box::leak(Box::new(options)),
-        is_amd: cpu.starts_with("zen"),
+        is_amd,
         events: events.to_vec(),
     };
     let operations = [
@@ -180,4 +183,17 @@ fn precise_records() {
 #[test]
 fn architectural_records() {
     explore("pantherlake", &[loads(0, 2), stores()]);
+}
+
+/// The first NMI finds the counter one past zero, and the second finds it just reloaded.
+#[test]
+fn a_reload_that_overwrites_the_skid_takes_no_count_backwards() {
+    for cpu in ["cpu=sierraforest", "cpu=pantherlake"] {
+        let scenario = Scenario {
+            model: Box::leak(Box::new(Options::parse([cpu].into_iter()).unwrap())),
+            is_amd: false,
+            events: vec![loads(0, 2)],
+        };
+        assert_eq!(Trial::interrupt_after(&scenario, &[6 + 5, 1]), (2, 8));
+    }
 }

@@ -62,6 +62,10 @@ pub mod registration {
     }
 
     impl<P: Pmu> Core<P> {
+        pub fn is_on(&self, _: i32) -> bool {
+            true
+        }
+
         pub unsafe fn from_raw<'a>(pmu: *mut bindings::pmu) -> &'a Self {
             // SAFETY: It is the first field.
             unsafe { &*pmu.cast() }
@@ -71,7 +75,7 @@ pub mod registration {
     pub struct Members;
 
     impl Members {
-        pub fn contains(&self, _: i32) -> bool {
+        pub fn has_pmu(&self, _: i32) -> bool {
             true
         }
 
@@ -97,12 +101,14 @@ pub mod registration {
 }
 
 pub mod percpu {
-    use crate::{bindings::rpmu_frames, IrqsOff};
-    use std::cell::UnsafeCell;
+    use crate::IrqsOff;
+    use std::{cell::RefCell, collections::BTreeMap};
 
-    pub fn here(_: IrqsOff<'_>, _: *mut rpmu_frames) -> *mut rpmu_frames {
-        thread_local!(static FRAMES: UnsafeCell<rpmu_frames> = UnsafeCell::default());
-        FRAMES.with(UnsafeCell::get)
+    /// Each thread is a CPU, and has its own copy of the variable at `base`.
+    pub fn here<T: Default>(_: IrqsOff<'_>, base: *mut T) -> *mut T {
+        thread_local!(static COPIES: RefCell<BTreeMap<usize, *mut ()>> = RefCell::default());
+        let new = || Box::into_raw(Box::<T>::default()).cast();
+        COPIES.with_borrow_mut(|copies| copies.entry(base as usize).or_insert_with(new).cast())
     }
 
     pub struct PerCpu<T>(T);
@@ -110,6 +116,10 @@ pub mod percpu {
     impl<T> PerCpu<T> {
         pub fn new(mut value: impl FnMut(u32) -> T) -> kernel::prelude::Result<Self> {
             Ok(Self(value(0)))
+        }
+
+        pub fn all(&self) -> impl Iterator<Item = &T> {
+            [&self.0].into_iter()
         }
 
         pub fn this_cpu<'a>(&'a self, _: IrqsOff<'a>) -> &'a T {
@@ -143,6 +153,10 @@ pub mod guests {
     impl Guests {
         pub fn new(_: &ThisModule) -> Result<Arc<Self>> {
             Ok(Arc::new(Self))
+        }
+
+        pub fn may_run(&self) -> bool {
+            false
         }
     }
 

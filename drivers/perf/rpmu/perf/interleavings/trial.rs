@@ -121,8 +121,16 @@ impl Trial {
 
     /// Runs the handlers as `default_do_nmi()` does, for an NMI and any that is latched behind it.
     fn deliver(&self, foreign_handler: Option<&dyn Fn()>) {
-        let handle = || self.pmus.iter().map(Registered::serve_nmi).sum::<u32>();
-        let is_late = || self.pmus.iter().any(Registered::claim_late_nmi);
+        let handle = || match self.pmus.iter().map(Registered::serve_nmi).sum::<u32>() {
+            0 => self.pmus.iter().any(Registered::claim_owed_nmi).into(),
+            causes => causes,
+        };
+        // Only after a foreign NMI, which can use our claim up, may one of ours go on to the
+        // handlers of unknown NMIs.
+        let has_foreign = |&(_, nmi): &(usize, Nmi)| matches!(nmi, Nmi::Foreign | Nmi::Stopping);
+        let is_late = || {
+            self.nmis.iter().any(has_foreign) && self.pmus.iter().any(Registered::claim_late_nmi)
+        };
         let handled = handle() + u32::from(foreign_handler.inspect(|handler| handler()).is_some());
         assert!(handled != 0 || is_late(), "an NMI is unclaimed");
         if self.is_nmi_on_its_way.take() {
@@ -298,8 +306,22 @@ impl Trial {
         }
     }
 
-    /// Panics if anything is amiss. Returns the number of places where an NMI could land.
-    pub fn attempt(scenario: &Scenario, operation: Operation, nmis: &[(usize, Nmi)]) -> usize {
+    /// Runs the subject alone, with an NMI after each of these amounts of work. Returns its samples
+    /// and its count.
+    pub fn interrupt_after(scenario: &Scenario, amounts: &[usize]) -> (u64, u64) {
+        let this = Self::begin(scenario, &[]);
+        let (subject, pmu) = (this.subject(), this.pmu(this.subject()));
+        pmu.paused(|| subject.event.add());
+        for &amount in amounts {
+            (0..amount).for_each(|_| _ = this.work(subject));
+            this.deliver(None);
+        }
+        pmu.paused(|| subject.event.del());
+        TRIAL.set(None);
+        (subject.samples.get(), subject.event.read())
+    }
+
+    fn begin(scenario: &Scenario, nmis: &[(usize, Nmi)]) -> Rc<Self> {
         core::BETWEEN_STEPS.set(|| {});
         TRIAL.set(None);
         Machine::power_on(scenario.model, scenario.is_amd);
@@ -327,6 +349,12 @@ impl Trial {
             was_stopped_by_nmi: Cell::new(false),
         });
         TRIAL.set(Some(this.clone()));
+        this
+    }
+
+    /// Panics if anything is amiss. Returns the number of places where an NMI could land.
+    pub fn attempt(scenario: &Scenario, operation: Operation, nmis: &[(usize, Nmi)]) -> usize {
+        let this = Self::begin(scenario, nmis);
         this.set_up(operation);
         let is_new_task = matches!(operation, Operation::Add | Operation::SwitchTasks);
         let stale_branches = is_new_task.then(|| machine().serial.get());

@@ -86,6 +86,52 @@ fn far_branches_are_told_apart_by_their_opcode() {
 }
 
 #[test]
+fn freds_returns_are_returns_from_exceptions() {
+    let kind = |code: [u8; 4], to| {
+        let (mut stack, entry) = (Stack::default(), [KERNEL_CODE, to, 8 << 56]);
+        let read = |address: u64| code.get((address - KERNEL_CODE) as usize).copied();
+        let filter = Filter::new(ANY | USER | KERNEL).unwrap();
+        lbr::report(
+            lbr::saved(&entry),
+            &filter,
+            &Order::default(),
+            read,
+            &mut stack,
+        );
+        assert_eq!(stack.len, 1);
+        stack.entries[0].flags >> 20
+    };
+    let (erets, eretu, clac) = (
+        [0xf2, 0x0f, 1, 0xca],
+        [0xf3, 0x0f, 1, 0xca],
+        [0x0f, 1, 0xca, 0x90],
+    );
+    assert_eq!(kind(erets, KERNEL_CODE), Type::ExceptionReturn as u64);
+    assert_eq!(kind(eretu, 0x200), Type::ExceptionReturn as u64);
+    assert_eq!(kind(clac, KERNEL_CODE), Type::Interrupt as u64);
+}
+
+#[test]
+fn no_depth_leads_outside_the_lbrs_registers() {
+    check(300, any::<u32>(), |depth| {
+        let (mut intel, others) = (
+            Intel::probe(&sierra_forest()).unwrap(),
+            Registers::default(),
+        );
+        let registers = Registers::default();
+        intel.lbr.as_mut().unwrap().depth = depth;
+        intel.examine(&others, &others, &registers);
+        for address in registers.reads.take() {
+            let is_entry = [0x1200, 0x1500, 0x1600].contains(&(address & !31));
+            assert!(
+                is_entry || [0x1d9, 0x14ce].contains(&address),
+                "{address:#x}"
+            );
+        }
+    });
+}
+
+#[test]
 fn no_entries_show_a_user_the_kernel_or_reserved_bits() {
     check(
         3000,

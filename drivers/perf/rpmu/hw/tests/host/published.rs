@@ -73,6 +73,23 @@ fn every_published_intel_cpu() {
         };
         let found: Vec<_> = cores.iter().map(describe).collect();
         assert_eq!(found.join(", "), expected, "{dump}");
+
+        // What any core presumes of the kinds that are offline must be true of them.
+        for online in cores.iter().filter(|_| cores.len() > 1) {
+            let presumed: Vec<_> = examined(online).presume_kinds(online).collect();
+            assert_eq!(presumed.len(), cores.len(), "{dump}");
+            for (intel, cpu) in presumed.iter().zip(&cores) {
+                assert!(
+                    intel.describes(cpu) && intel.fits(cpu),
+                    "{dump} {:?}",
+                    intel.pmu
+                );
+                assert_eq!(
+                    slots(intel, 0xc4, 0),
+                    slots(&examined(cpu), 0xc4, 0) & slots(&presumed[1], 0xc4, 0)
+                );
+            }
+        }
     }
 }
 

@@ -21,7 +21,7 @@ pub fn step<R>(action: impl FnOnce() -> R) -> R {
 pub mod sync {
     pub mod atomic {
         use std::sync::atomic as real;
-        pub use std::sync::atomic::Ordering;
+        pub use std::sync::atomic::{compiler_fence, Ordering};
 
         macro_rules! atomic {
             ($name:ident$(<$generic:ident>)?, $value:ty, $($update:ident),*) => {
