@@ -17,6 +17,9 @@ use std::collections::BTreeMap;
 const PAGE: usize = SMALL_PAGE as usize;
 const LARGEST_RING: usize = 256 << 10;
 const SAMPLE_BYTES: usize = 40;
+// Of the `misc` field in a record's header.
+const PERF_RECORD_MISC_CPUMODE_MASK: u32 = 7;
+const PERF_RECORD_MISC_USER: u32 = 2;
 /// Descriptors that are kept for reading `/proc`.
 const SPARE_FILES: u64 = 32;
 
@@ -174,7 +177,9 @@ impl Rings {
             let mut records = 0;
             while let Some(record) = ring.sampler.next_record() {
                 match record.parse_record() {
-                    Ok(Record::Sample(sample)) => miss_of(&sample).into_iter().for_each(&mut take),
+                    Ok(Record::Sample(sample)) if is_of_a_host_program(record.misc()) => {
+                        miss_of(&sample).into_iter().for_each(&mut take)
+                    }
                     Ok(Record::Throttle(_)) => self.losses.throttled += 1,
                     _ => {}
                 }
@@ -196,6 +201,12 @@ impl Rings {
             }
         }
     }
+}
+
+/// IBS goes on sampling inside a KVM guest. Such a sample has the number of the monitor's process
+/// and an address of the guest's, which means something else in that process.
+fn is_of_a_host_program(misc: u16) -> bool {
+    u32::from(misc) & PERF_RECORD_MISC_CPUMODE_MASK == PERF_RECORD_MISC_USER
 }
 
 fn miss_of(sample: &perf_event::data::Sample<'_>) -> Option<Miss> {
@@ -225,6 +236,13 @@ fn allow_many_files() {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_hosts_user_mode_counts() {
+        // Kernel, user, a guest's kernel and a guest's user mode, each with the exact flag.
+        let kept = [1, 2, 4, 5].map(|mode| is_of_a_host_program((1 << 14) | mode));
+        assert_eq!(kept, [false, true, false, false]);
+    }
 
     #[test]
     fn a_ring_and_its_header_fit_their_room() {

@@ -140,17 +140,11 @@ fn kernel(Machine { kernel, module, .. }: &Machine, list: &mut List) {
     const SIGN: &str =
         "Sign it with a key enrolled by 'mokutil --import', or turn Secure Boot off.";
     match kernel.lockdown.as_deref() {
-        Some("confidentiality") => list.add(
-            "lockdown",
-            Stops::Loading,
-            "Lockdown is at 'confidentiality', which forbids the kprobes that rpmu needs.",
-            "Boot with lockdown=integrity or less.",
-        ),
         _ if module.signed => {}
-        Some("integrity") => list.add(
+        Some(level @ ("integrity" | "confidentiality")) => list.add(
             "lockdown",
             Stops::Loading,
-            "Lockdown is at 'integrity', and rpmu.ko is not signed.",
+            format!("Lockdown is at '{level}', and rpmu.ko is not signed."),
             SIGN,
         ),
         _ if kernel.enforces_signatures => list.add(
@@ -308,7 +302,7 @@ mod tests {
     }
 
     #[test]
-    fn a_signature_satisfies_all_but_confidentiality() {
+    fn a_signature_satisfies_every_level_of_lockdown() {
         check(
             "lockdown",
             |m| m.kernel.lockdown = Some("integrity".into()),
@@ -319,10 +313,11 @@ mod tests {
             |m| m.kernel.enforces_signatures = true,
             |m| m.module.signed = true,
         );
-        let strictest = after(|m| {
-            (m.kernel.lockdown, m.module.signed) = (Some("confidentiality".into()), true)
-        });
-        assert_eq!(strictest, ["lockdown"]);
+        check(
+            "lockdown",
+            |m| m.kernel.lockdown = Some("confidentiality".into()),
+            |m| m.module.signed = true,
+        );
     }
 
     #[test]
