@@ -47,16 +47,16 @@ install-tools:
 	+$(MAKE) $(selftests) INSTALL_PATH="$(DESTDIR)$(prefix)/libexec/rpmu/kselftests" install
 
 deb:
-	@tools/vm/enter tools/deb
+	@tools/vm/enter tools/dev/deb
 
 doc:
-	@tools/vm/enter tools/doc
+	@tools/vm/enter tools/dev/doc
 
 demo:
-	@tools/demo
+	@tools/dev/demo
 
 bench:
-	@tools/vm/enter tools/bench $(CPUS)
+	@tools/vm/enter tools/bench/bench $(CPUS)
 
 run_all = tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" RESUME="$(RESUME)" \
 	tools/testing/run-all $@
@@ -66,8 +66,8 @@ test:
 
 # The roots are made in the time that the guests leave idle, and their suite waits for them.
 test-long:
-	@tools/vm/enter tools/vm/build
-	@nice tools/testing/install-roots & $(run_all); status=$$?; wait $$! && exit $$status
+	@tools/vm/enter tools/vm/build/build
+	@nice tools/testing/install/install-roots & $(run_all); status=$$?; wait $$! && exit $$status
 
 help:
 	@echo 'make                build rpmu.ko against KDIR (default: the running kernel)'

@@ -34,7 +34,7 @@ both_drivers() {
 compare() {
 	local cpu rows=$logs/rows.tsv published=$RPMU_SILICON/amd/op-registers.tsv
 	[ -e "$published" ] || published=/dev/null
-	tools/testing/ibs-rows 10000 "$published" >"$rows"
+	tools/testing/guest/ibs-rows 10000 "$published" >"$rows"
 	for cpu; do
 		if [[ $cpu = zen* ]]; then
 			suite "$cpu-compare" guest --cpu "$cpu" --smp 1 --driver builtin --ibs-replay "$rows" -- \
@@ -49,7 +49,7 @@ compare() {
 # filters CPU...
 filters() {
 	local cpu rows=$logs/few-rows.tsv
-	tools/testing/ibs-rows 400 >"$rows"
+	tools/testing/guest/ibs-rows 400 >"$rows"
 	for cpu; do
 		suite "$cpu-filters" guest --cpu "$cpu" --smp 1 --ibs-replay "$rows" -- \
 			"IBS_REPLAY_ROWS=$(($(wc -l <"$rows") - 1)) ibs_filter_test"
@@ -81,7 +81,7 @@ on_debug_kernel() {
 # manual CPU 'PAGE...' [OPTION...]
 manual() {
 	# shellcheck disable=SC2086 # Those are several pages.
-	suite "$1-manual-${2%% *}" guest --cpu "$1" "${@:3}" -- "$(tools/testing/manual-test $2)"
+	suite "$1-manual-${2%% *}" guest --cpu "$1" "${@:3}" -- "$(tools/testing/guest/manual-test $2)"
 }
 
 intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
@@ -91,8 +91,8 @@ without_logging='counters_test; lbr_test -f lbr; pebs_test'
 # The slowest come first, so that both cores stay busy to the end.
 quick_suites() {
 	local cpu
-	suite lint tools/testing/lint
-	suite host env RPMU_PAIRS_ONE_IN=29 tools/testing/host-tests
+	suite lint tools/testing/checks/lint
+	suite host env RPMU_PAIRS_ONE_IN=29 tools/testing/host/host-tests
 	suite sierraforest-hostile guest --cpu sierraforest --driver builtin --model lbr-xsave=on -- \
 		'hostile_test.sh; modprobe rpmu; lbr_xsave_test'
 	suite zen4-hostile guest --driver builtin -- 'hostile_test.sh; modprobe rpmu; storm_test'
@@ -113,7 +113,7 @@ quick_suites() {
 		'hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits bad_input_names_the_remedy'
 	suite zen4-status guest --driver builtin -- \
 		'selftest_test.sh; status_test.sh open_events owners_of_registers parameters lockdown'
-	suite tools tools/testing/tools-test
+	suite tools tools/testing/guest/tools-test
 	suite none guest --cpu none -- \
 		'clock_test.sh; allocator_test.sh the_rust_api_works; rmmod rpmu
 		status_test.sh virtual_machine; refusal_test.sh no_ibs'
@@ -135,7 +135,7 @@ quick_suites() {
 	obstacles=unsupported_cpu refusal older_than_zen --cpu zen2 --model signature=0x730f01
 	refusal no_fetch_unit --cpu zen3 --model ibs-caps=0x3fd
 	refusal unknown_intel_model --cpu sierraforest --model signature=0x50654
-	suite compile-fail tools/testing/compile-fail
+	suite compile-fail tools/testing/api/compile-fail
 }
 
 # beside_others CPU KVM_TEST [COMMANDS]: rpmu with KVM, and under a driver that misuses it.
@@ -161,7 +161,7 @@ refusal() {
 perf_tests() {
 	local name
 	for name in "${@:2}"; do
-		suite "$1-${name//[^A-Za-z]/-}" tools/testing/perf-test "$1" "$name"
+		suite "$1-${name//[^A-Za-z]/-}" tools/testing/guest/perf-test "$1" "$name"
 	done
 }
 
@@ -243,9 +243,9 @@ remaining_pairs() {
 
 long_suites() {
 	debug_suites
-	suite interleavings tools/testing/host-tests interleavings
+	suite interleavings tools/testing/host/host-tests interleavings
 	user_suites
 	remaining_pairs
-	suite install tools/testing/install-test
+	suite install tools/testing/install/install-test
 	churn_suites
 }

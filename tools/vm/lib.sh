@@ -24,7 +24,7 @@ kernel_release() {
 	cut -d'"' -f2 "$1/include/generated/utsrelease.h" 2>/dev/null || echo unknown
 }
 
-# metadata_tree HEADERS: where tools/rust-metadata puts its build tree.
+# metadata_tree HEADERS: where tools/build/rust-metadata puts its build tree.
 metadata_tree() {
 	echo "$(cache_dir)/kbuild/$(kernel_release "$1")"
 }
@@ -36,7 +36,7 @@ digest() {
 
 # digest_of PATH...: a short name for those of the files there that go into a guest.
 digest_of() {
-	find "$@" -name target -prune -o -type f ! -name Cargo.lock ! -path '*/interleavings/*' -print0 |
+	find "$@" -name target -prune -o -type f ! -name Cargo.lock ! -path 'tools/testing/host/*' -print0 |
 		sort -z | xargs -0 sha256sum | digest
 }
 

@@ -2,7 +2,7 @@
 
 //! PMU hardware for QEMU's emulated x86, as a TCG plugin.
 //!
-//! [`vcpu`] takes over the instructions that talk to a PMU. [`pipeline`] turns what the guest
+//! `cpu::vcpu` takes over the instructions that talk to a PMU. `cpu::pipeline` turns what the guest
 //! executes into retired operations, which the [`amd`] and [`intel`] units count and sample.
 //!
 //! This crate shares no code and no register definitions with the driver, so that a
@@ -11,19 +11,12 @@
 #![deny(unsafe_code)]
 
 mod amd;
-pub mod block;
+pub mod cpu;
 mod hostility;
 mod intel;
-mod machine;
-pub mod memory;
-mod nmi_cost;
+mod measure;
 pub mod options;
 mod parts;
-mod pipeline;
 pub mod pmu;
-mod predictor;
-mod profile;
 #[allow(unsafe_code)]
 mod qemu;
-mod totals;
-mod vcpu;

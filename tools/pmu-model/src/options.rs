@@ -6,9 +6,9 @@ use crate::{
     amd::{Amd, Replay},
     hostility,
     intel::Intel,
+    measure::profile::Profile,
     parts::{Part, PARTS},
     pmu::Pmu,
-    profile::Profile,
 };
 
 pub struct Options {

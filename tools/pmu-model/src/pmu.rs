@@ -2,7 +2,7 @@
 
 //! What passes between a CPU and its PMU.
 
-use crate::{
+use crate::cpu::{
     block::BranchKind,
     memory::{Access, Level},
 };

@@ -2,9 +2,9 @@
 
 //! IBS fetch: tags one instruction fetch each period. A block of code is one fetch.
 
-use super::{Cap, Part};
+use super::part::{Cap, Part};
 use crate::{
-    memory::{Access, Level, Tlb},
+    cpu::memory::{Access, Level, Tlb},
     pmu::{bit, bits, only, when, Fault},
 };
 

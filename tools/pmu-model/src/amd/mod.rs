@@ -5,50 +5,21 @@
 mod counters;
 mod fetch;
 mod op;
+mod part;
 mod replay;
 
+pub use part::Part;
 pub use replay::Replay;
 
 use crate::{
+    cpu::memory::Access,
     hostility::Hostility,
-    memory::Access,
     pmu::{bit, Fault, Lvt, Op, Pmu},
 };
-use {counters::Counters, fetch::FetchUnit, op::OpUnit};
+use {counters::Counters, fetch::FetchUnit, op::OpUnit, part::Cap};
 
 /// The extended LVT entry that firmware gives to IBS.
 const IBS_LVT: usize = 0;
-
-#[derive(Clone, Copy)]
-pub struct Part {
-    pub signature: u32,
-    pub ibs_caps: u32,
-    /// Firmware can hide the feature flag and leave the leaf filled in.
-    pub ibs_flag: bool,
-}
-
-/// Bits of CPUID 0x8000001B EAX.
-#[derive(Clone, Copy)]
-enum Cap {
-    Fetch = 1,
-    CountOps = 4,
-    BranchTarget = 5,
-    WideOpCounter = 6,
-    ExtendedFetch = 9,
-    OpData4 = 10,
-    Zen4 = 11,
-    LoadLatency = 12,
-    Disable = 13,
-    FetchLatency = 14,
-    AddressFilter = 15,
-    StreamingStore = 16,
-}
-
-impl Part {
-    fn has(&self, cap: Cap) -> bool {
-        self.ibs_caps & (1 << cap as u32) != 0
-    }
-}
 
 pub struct Amd {
     part: Part,
@@ -178,7 +149,7 @@ impl Pmu for Amd {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::{Level, Request, Tlb};
+    use crate::cpu::memory::{Level, Request, Tlb};
 
     fn zen(ibs_caps: u32) -> Amd {
         let mut amd = Amd::new(

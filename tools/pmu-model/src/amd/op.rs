@@ -2,12 +2,17 @@
 
 //! IBS op: tags one instruction each period and reports what it did.
 
-use super::{Cap, Part, Replay};
+use super::{
+    part::{Cap, Part},
+    replay::Replay,
+};
 use crate::{
-    block::BranchKind,
-    memory::{Access, Level, Tlb},
+    cpu::{
+        block::BranchKind,
+        memory::{Access, Level, Tlb},
+    },
+    measure::totals::Total,
     pmu::{bit, bits, only, when, Fault, Op},
-    totals::Total,
 };
 
 const L3_MISS_ONLY: u64 = bit(16);

@@ -2,7 +2,10 @@
 
 //! The general and fixed counters, and the controls that enable them.
 
-use super::{pebs, Core, Design, Part};
+use super::{
+    part::{Core, Design, Part},
+    pebs,
+};
 use crate::pmu::{bit, bits, only, when, Fault, Op, Signal};
 use std::collections::BTreeMap;
 

@@ -3,9 +3,9 @@
 //! The architectural last branch record, with event logging.
 
 use crate::{
-    block::BranchKind,
+    cpu::block::BranchKind,
+    measure::totals::Total,
     pmu::{bit, bits, only, when, Fault, Op},
-    totals::Total,
 };
 use std::collections::VecDeque;
 

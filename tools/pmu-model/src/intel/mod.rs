@@ -2,17 +2,18 @@
 
 //! An Intel core with architectural performance monitoring, version 5 or 6.
 
-mod core;
 mod counters;
 mod lbr;
+mod part;
 mod pebs;
 
-pub use self::core::{Core, Design, Part};
+pub use part::{Core, Design, Part};
+
 use crate::{
-    block::BranchKind,
+    cpu::block::BranchKind,
     hostility::Hostility,
+    measure::totals::Total,
     pmu::{bit, bits, is_pmu_register, only, when, Branch, Fault, Lvt, Machine, Op, Pmu},
-    totals::Total,
 };
 use {
     counters::Counters,

@@ -4,7 +4,10 @@
 //!
 //! A record is captured as its instruction retires, and stored at the end of the block.
 
-use super::{counters::FIRST_FIXED, Core, Part};
+use super::{
+    counters::FIRST_FIXED,
+    part::{Core, Part},
+};
 use crate::{
     hostility::spoil_record,
     pmu::{bit, bits, only, when, Fault, Machine, Op},

@@ -7,10 +7,12 @@
 
 use super::{sys, Guest, Register};
 use crate::{
-    block::{Block, Kind},
-    memory::Request,
+    cpu::{
+        block::{Block, Kind},
+        memory::Request,
+        vcpu::Vcpu,
+    },
     options::Options,
-    vcpu::Vcpu,
 };
 use std::{
     cell::RefCell,

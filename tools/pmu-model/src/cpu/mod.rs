@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The processor around the PMU: what it executes, its caches, and its interrupts.
+
+pub mod block;
+pub(crate) mod machine;
+pub mod memory;
+pub(crate) mod pipeline;
+mod predictor;
+pub(crate) mod vcpu;

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the model measures about the guest, for the tests and `make bench`.
+
+pub mod nmi_cost;
+pub mod profile;
+pub mod totals;

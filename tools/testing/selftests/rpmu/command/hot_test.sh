@@ -1,0 +1,184 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# hot_test.sh [TEST...]: "rpmu hot", on the model's Zen with rpmu loaded and a second node.
+# Runs end after a number of samples, never after a time, so a slow host changes no result.
+# shellcheck disable=SC2317 # run_tests calls these.
+# shellcheck source=tools/testing/selftests/rpmu/lib/command.sh
+. "$(dirname "$0")/command.sh"
+
+hot=(rpmu hot --period 256 --half-life 10h)
+
+# start COMMAND...: runs it as $workload until the test ends.
+start() {
+	"$@" >workload.out 2>&1 &
+	workload=$!
+	trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
+}
+
+start_on_the_slow_node() {
+	[ -e /sys/devices/system/node/node1 ] || skip "needs a second node"
+	rm -f workload.out
+	start hot-pages "$1" 1
+	eventually grep -qs ready workload.out
+}
+
+# Leaves the workload's own account of its pages in workload.out.
+finish() {
+	kill "$workload"
+	wait "$workload"
+	says workload.out 'the data is intact'
+}
+
+delivered() {
+	awk '$1 == "ibs_op" { print $2 }' /sys/kernel/debug/rpmu/stats
+}
+
+has_delivered() {
+	[ "$(delivered)" -ge "$1" ]
+}
+
+finds_the_hot_pages_and_promotes_them() {
+	local known found moved strays
+	start_on_the_slow_node 128
+	known=$(grep -c ^0x workload.out)
+	"${hot[@]}" -p "$workload" --samples 18000 --promote 0 --json --top "$known" >hot.json
+	finish
+
+	found=$(grep -oE '0x[0-9a-f]+' hot.json | grep -cFxf workload.out)
+	read -r moved strays < <(awk '/^node 0 / { print $4, $7 }' workload.out)
+	echo "of $known hot pages, $found were found and $moved moved, with $strays cold ones"
+	[ $((100 * found)) -ge $((90 * known)) ]
+	[ $((100 * moved)) -ge $((90 * known)) ]
+	[ $((10 * strays)) -le "$known" ]
+	holds hot.json "promotion['pages'] == $moved + $strays" \
+		"all(p['node'] == 0 for p in pages if p['promoted'])" \
+		"[p['heat'] for p in pages] == sorted((p['heat'] for p in pages), reverse=True)"
+}
+
+a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits() {
+	local promote=("${hot[@]}" --samples 400 --promote 0 --min-heat 1 --json)
+	start_on_the_slow_node 64
+	"${promote[@]}" -p "$workload" --dry-run >dry.json
+	holds dry.json "promotion['pages'] > 100" \
+		"{(p['pid'], p['process'], p['node'], p['page_size']) for p in pages if p['mapping'] == '[anon]' and p['promoted']} == {($workload, 'hot-pages', 1, 4096)}" \
+		"sum(400 <= (p['mean_latency'] or 0) < 600 for p in pages) > len(pages) / 2"
+	"${promote[@]}" -p "$workload" --budget 40K >budget.json
+	holds budget.json "promotion['bytes'] == 40960"
+	"${promote[@]}" -p "$workload" --rate 8K >rate.json
+	holds rate.json "promotion['bytes'] <= 8192 * seconds + 8"
+	finish
+	holds rate.json "$(awk '/^node 0 / { print $4 + $7 }' workload.out) == 10 + promotion['pages']"
+}
+
+follows_a_command_and_its_children_to_their_exit() {
+	local status=0
+	"${hot[@]}" --json -- sh -c 'echo noise; cache-misses 2; exit 7' >hot.json 2>errors || status=$?
+	[ $status = 7 ]
+	says errors '^noise$'
+	holds hot.json "[pages[0][key] for key in ('process', 'mapping', 'exited')] == ['cache-misses', '[anon]', True]" \
+		"pages[0]['page_size'] == 2 << 20 and pages[0]['node'] is not None"
+}
+
+ends_with_its_process_and_sees_threads_that_start_later() {
+	mkfifo go
+	start python3 -ISc 'import threading; b = bytearray(1 << 24); open("go").read(); t = threading.Thread(target=lambda: [b[::64] for _ in range(3)]); t.start(); t.join()'
+	exec 3>go
+	"${hot[@]}" -p "$workload" --json >hot.json 3>&- &
+	eventually grep -qx 1 /sys/module/rpmu/refcnt
+	exec 3>&-
+	wait $!
+	holds hot.json "samples > 300" "pages[0]['exited']"
+}
+
+ctrl_c_ends_a_live_table_that_prints_names_as_text() {
+	local name=$'a\e[31m\ab'
+	cp "$(command -v cache-misses)" "$name"
+	start "./$name" 100000
+	# Presses Ctrl-C once the table has shown the workload.
+	python3 -ISc 'import os, pty, sys; seen = []; sys.exit(pty.spawn(sys.argv[1:], lambda fd: (data := os.read(fd, 65536), b"31m" in data and not seen and seen.append(os.write(fd, b"\3")))[0]) > 0)' \
+		rpmu hot -a --period 4096 --interval 200ms >screen || { cat -v screen && false; }
+	says screen $'\e\\[\\?1049h' $'\e\\[\\?1049l.* samples of L3 misses' 'a\\x1b\[31m\\x07b .*█.* \[anon\]'
+	fails_with '^0$' grep -cF $'\e[31m' screen
+}
+
+reports_lost_samples() {
+	local watcher before
+	start cache-misses 100000
+	before=$(delivered)
+	"${hot[@]}" -p "$workload" --memory 12M --json >hot.json &
+	watcher=$!
+	eventually has_delivered $((before + 100))
+	kill -STOP $watcher
+	# The ring holds 1,638.
+	eventually has_delivered $(($(delivered) + 2200))
+	kill -INT $watcher
+	kill -CONT $watcher
+	wait $watcher
+	holds hot.json "lost > 500"
+}
+
+# Slow, so it must be asked for. 12M has room for 12,288 pages.
+keeps_to_its_memory() {
+	local peak
+	echo never >/sys/kernel/mm/transparent_hugepage/enabled
+	start cache-misses 100000 256
+	# shellcheck disable=SC2016 # awk expands it.
+	eventually awk '$1 == "RssAnon:" { exit $2 < 262144 }' "/proc/$workload/status"
+	echo always >/sys/kernel/mm/transparent_hugepage/enabled
+	# shellcheck disable=SC2016 # The inner shell expands it.
+	peak=$(python3 -ISc 'import os, sys; print(os.wait4(os.spawnvp(os.P_NOWAIT, "sh", sys.argv[1:]), 0)[2].ru_maxrss)' \
+		sh -c '"$@" >hot.json' - "${hot[@]}" -p "$workload" --memory 12M --samples 17000 --json)
+	echo "at most $peak KiB"
+	[ "$peak" -le $((12 << 10)) ]
+	holds hot.json "evicted_pages > 0" "len(pages) == tracked_pages <= 12288"
+}
+
+an_ordinary_user_may_watch_only_their_own() {
+	with_paranoia 3
+	fails_with 'no permission.*perf_event_paranoid=2' as_nobody rpmu hot -- true
+	sysctl -q kernel.perf_event_paranoid=2
+	fails_with 'no permission.*perf_event_paranoid=0' as_nobody rpmu hot -a
+	fails_with 'no permission.*owner of the process' as_nobody rpmu hot -p 1
+	as_nobody "${hot[@]}" --samples 300 -- cache-misses 100000 >table
+	says table 'cache-misses.* [01] .*\[anon\]'
+	fails_with '^0$' pgrep -c cache-misses
+}
+
+bad_input_names_the_remedy() {
+	fails_with 'no node 9 with memory: give --promote one of 0' rpmu hot --promote 9
+	fails_with 'no process 4000000' rpmu hot -p 4000000
+	fails_with 'cannot run absent: No such file' rpmu hot -- absent
+	fails_with 'memory must be at least' rpmu hot --memory 1M
+	fails_with 'expected a size' rpmu hot --promote 0 --budget lots
+}
+
+works_on_the_builtin_driver_where_that_has_l3missonly() {
+	rmmod rpmu
+	trap 'modprobe rpmu' EXIT
+	if [ ! -e "$PMUS/ibs_op/format/l3missonly" ]; then
+		fails_with "no l3missonly before Zen 4: .*modprobe rpmu" rpmu hot
+		return
+	fi
+	"${hot[@]}" --samples 300 --json -- cache-misses 100000 >hot.json
+	holds hot.json "driver == 'builtin'" "pages[0]['process'] == 'cache-misses'"
+}
+
+# There each tag interrupts, and with a short period the next would fall within that interrupt.
+works_where_software_filters_the_misses() {
+	[ ! -e "$PMUS/ibs_op/caps/zen4_ibs_extensions" ] || skip "needs Zen 2 or Zen 3"
+	rpmu hot --period 4096 --json -- cache-misses 6 >hot.json
+	holds hot.json "samples > 50" "pages[0]['process'] == 'cache-misses'" "pages[0]['mean_latency'] >= 200"
+}
+
+[ $# = 0 ] || run_tests "$@"
+run_tests \
+	finds_the_hot_pages_and_promotes_them \
+	a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits \
+	follows_a_command_and_its_children_to_their_exit \
+	ends_with_its_process_and_sees_threads_that_start_later \
+	ctrl_c_ends_a_live_table_that_prints_names_as_text \
+	reports_lost_samples \
+	an_ordinary_user_may_watch_only_their_own \
+	bad_input_names_the_remedy \
+	works_on_the_builtin_driver_where_that_has_l3missonly

@@ -1,0 +1,138 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# perf_tool_test.sh [ibs|lbr|TEST...]: the stock perf tool, whichever driver is behind it.
+# Needs samples/workloads on the PATH.
+# shellcheck disable=SC2317 # run_tests calls these.
+# shellcheck source=tools/testing/selftests/rpmu/lib/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+cd "$(mktemp -d)" || exit
+
+needs_ibs() {
+	[ -e "$PMUS/ibs_op/format/l3missonly" ] || skip "needs the IBS of Zen 4"
+}
+
+needs_branch_counters() {
+	needs_intel
+	[ -e "$PMUS/$core/caps/branch_counter_nr" ] || skip "needs branch counters"
+}
+
+needs_intel() {
+	core=$(core_pmu)
+	[ -e "$PMUS/$core/caps/branches" ] || skip "needs an Intel CPU with an LBR"
+}
+
+l3missonly_finds_the_missing_loop() {
+	needs_ibs
+	record -a -e ibs_op/l3missonly=1/ --raw-samples -c 200000 cache-misses 30
+	perf script --comms cache-misses -F ip,sym | awk '
+		{ all++ } /missing_loop/ { missing++ }
+		END { print missing, "of", all; exit !(all > 1000 && missing >= 0.95 * all) }'
+	perf report -D 2>/dev/null >dump
+	grep -q 'ibs_op_ctl:.*L3MissOnly 1 En 1 Val 1' dump
+	grep -q 'ibs_op_data2:.*DataSrc 3=DRAM' dump
+}
+
+mem_reports_the_level() {
+	needs_ibs
+	perf mem record -- --quiet -o perf.data -c 50000 cache-misses 5
+	perf mem report --stdio --sort mem,sym >listing
+	grep -qE 'RAM hit.*missing_loop' listing
+	grep -qE 'L1 hit.*hitting_loop' listing
+}
+
+c2c_counts_the_loads() {
+	needs_ibs
+	perf c2c record -- --quiet -o perf.data -c 50000 cache-misses 5
+	perf c2c report --stdio --stats >listing
+	grep -qE 'Load Local DRAM +: +[0-9]{3,}' listing
+}
+
+top_shows_the_loop() {
+	needs_ibs
+	cache-misses 100000 &
+	timeout 120 perf top --stdio -e ibs_op// -c 500000 -d 1 -p $! </dev/null >listing 2>&1 &
+	local status=1
+	for _ in {1..120}; do
+		grep -q missing_loop listing && status=0 && break
+		sleep 1
+	done
+	# shellcheck disable=SC2046 # One word for each job.
+	kill $(jobs -p)
+	wait
+	return $status
+}
+
+branch_counters_are_shown_for_each_branch() {
+	needs_branch_counters
+	record -e '{branch-instructions,branch-misses}' -j any,counter -c 20011 branches 10
+	perf script -F ip,brstackinsn,brcntr >listing
+	# One branch that was predicted, and four of which the last was not. On a hybrid, perf's
+	# letters depend on the kind of core that the workload ran on.
+	grep -qE 'br_cntr: [AC] .*PRED' listing
+	grep -qE 'br_cntr: (AAA\+B|CCC\+D)' listing
+}
+
+# On a hybrid, the workload runs on each kind of core in turn.
+precise_branch_counters_are_shown_by_every_report() {
+	local cpus pmu
+	needs_branch_counters
+	cpus=$(cat "$PMUS"/cpu_*/cpus 2>/dev/null | sed 's/[-,].*//' | xargs)
+	record -e '{branch-instructions:ppp,branch-misses}:S' -j any,counter -c 10007 \
+		sh -c "for cpu in ${cpus:-0}; do taskset -c \$cpu branches 4; done"
+	perf script -F +brstackinsn,+brcntr >listing
+	for pmu in "$PMUS"/cpu*; do
+		# perf letters the events of all groups in one sequence.
+		awk -v pmu="${pmu##*/}/" '/^ *[a-z]+ +[0-9]+ / { ours = pmu == "cpu/" || index($0, pmu) }
+			ours && /br_cntr: (AAA\+B|CCC\+D)/ { found = 1 } END { exit !found }' listing
+	done
+	perf report -D 2>/dev/null >dump
+	grep -q 'branch stack counters: nr:32 (counter width: 2 max counter nr:4)' dump
+	grep -qE '^\.+ +[0-9]+: 0+7$' dump
+	perf annotate --stdio2 -v --symbol guessing_loop >listing 2>&1
+	grep -qE 'A=[23]\+,B=1 .* jne' listing
+}
+
+intel_mem_reports_the_level() {
+	needs_intel
+	perf mem record -- --quiet -o perf.data -c 500 cache-misses 5
+	perf mem report --stdio --sort mem,sym >listing
+	grep -qE 'RAM hit.*missing_loop' listing
+}
+
+call_graphs_come_from_the_lbr() {
+	needs_intel
+	record --call-graph lbr -e cycles:u -c 50000 branches 4
+	perf script -F ip,sym >listing
+	grep -A2 counted_loop listing | grep -qw main
+}
+
+plain_branch_stacks_are_recorded() {
+	needs_intel
+	record -b -e cycles:u -c 50000 branches 10
+	perf script -F brstacksym >listing
+	grep -q 'counted_loop+0x[0-9a-f]*/counted_loop+0x[0-9a-f]*/P' listing
+}
+
+plain_stat_and_record_work() {
+	needs_intel
+	[ -e "$PMUS/$core/events/topdown-retiring" ] || [ "$(driver_of "$core")" = rpmu ] ||
+		skip "perf stat wants topdown metrics of the built-in driver, and the model has none"
+	perf stat -o counts branches 1
+	grep -qE '[0-9]{5}.*[ /]instructions' counts
+	record -c 100000 branches 10
+	perf script -F ip,sym >listing
+	grep -q counted_loop listing
+}
+
+ibs=(l3missonly_finds_the_missing_loop mem_reports_the_level c2c_counts_the_loads top_shows_the_loop)
+lbr=(branch_counters_are_shown_for_each_branch precise_branch_counters_are_shown_by_every_report
+	intel_mem_reports_the_level call_graphs_come_from_the_lbr plain_branch_stacks_are_recorded
+	plain_stat_and_record_work)
+case ${1:-} in
+ibs) run_tests "${ibs[@]}" ;;
+lbr) run_tests "${lbr[@]}" ;;
+'') run_tests "${ibs[@]}" "${lbr[@]}" ;;
+*) run_tests "$@" ;;
+esac
