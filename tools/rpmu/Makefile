@@ -4,7 +4,6 @@
 
 CARGO ?= cargo
 OUTPUT ?= target
-CFLAGS ?= -O2
 prefix ?= /usr/local
 
 built := $(abspath $(OUTPUT))/release
@@ -13,18 +12,13 @@ root := $(DESTDIR)$(prefix)
 
 .PHONY: all install clean
 
-all: $(built)/move-pages
+all:
 	CARGO_TARGET_DIR=$(abspath $(OUTPUT)) $(CARGO) build --release --locked
 	$(built)/rpmu write-manual $(manual)
-
-$(built)/move-pages: move-pages.c
-	mkdir -p $(@D)
-	$(CC) -Wall -Wextra $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $<
 
 # After "make", root needs no cargo of its own: rustup's is seldom on its PATH.
 install: $(if $(shell command -v $(firstword $(CARGO))),all)
 	install -D -t $(root)/bin $(built)/rpmu
-	install -D -t $(root)/libexec/rpmu $(built)/move-pages
 	install -D -m 644 -t $(root)/share/man/man1 $(manual)/*.1
 	install -D -m 644 $(manual)/rpmu.bash $(root)/share/bash-completion/completions/rpmu
 	install -D -m 644 -t $(root)/share/zsh/$(zsh_functions) $(manual)/_rpmu

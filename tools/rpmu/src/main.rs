@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The user's command: `rpmu status`, `rpmu hot` and `rpmu selftest`.
+//!
+//! Imports point down this list: [`cli`], [`commands`], [`tiering`], [`sampling`], [`system`],
+//! [`mod@format`].
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod cli;
-mod cpu;
-mod files;
-mod hot;
+mod commands;
+mod format;
 mod manual;
-mod pmu;
-mod selftest;
-mod status;
-mod stop;
-mod text;
-mod units;
+mod sampling;
+mod system;
+mod tiering;
 
 use clap::Parser;
 use cli::{Cli, Command};
+use commands::{hot, selftest, status};
 use std::{io, process::ExitCode};
 
 fn main() -> ExitCode {

@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The subcommands, each with its options and its output.
+
+pub mod hot;
+pub mod selftest;
+pub mod status;

@@ -1,0 +1,364 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What would stop a load or a recording, and the remedy for each.
+
+use super::machine::Machine;
+use crate::system::cpu::Support;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// The series of Linux that the module loads on.
+const KERNELS: [&str; 2] = ["7.2", "7.3"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stops {
+    Loading,
+    Recording,
+    PreciseEvents,
+}
+
+#[derive(Serialize)]
+pub struct Obstacle {
+    /// For scripts: it stays the same when the words change.
+    pub id: &'static str,
+    pub stops: Stops,
+    pub problem: String,
+    pub remedy: String,
+}
+
+#[derive(Default)]
+struct List(Vec<Obstacle>);
+
+impl List {
+    fn add(
+        &mut self,
+        id: &'static str,
+        stops: Stops,
+        problem: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        self.0.push(Obstacle {
+            id,
+            stops,
+            problem: problem.into(),
+            remedy: remedy.into(),
+        });
+    }
+}
+
+pub fn of(machine: &Machine) -> Vec<Obstacle> {
+    let mut list = List::default();
+    hardware(machine, &mut list);
+    if machine.cpu.support == Support::Supported {
+        if !machine.rpmu_drives() {
+            kernel(machine, &mut list);
+            takeover(machine, &mut list);
+        }
+        precise_events(machine, &mut list);
+    }
+    recording(machine, &mut list);
+    list.0
+}
+
+fn hardware(Machine { cpu, .. }: &Machine, list: &mut List) {
+    let unit = if cpu.is_intel() { "PMU" } else { "IBS" };
+    match cpu.support {
+        Support::Supported => {}
+        Support::Absent if cpu.virtual_machine => list.add(
+            "virtual_machine",
+            Stops::Loading,
+            format!("This is a virtual machine, and it shows no {unit}."),
+            "Run rpmu on the host, or on a bare-metal instance.",
+        ),
+        Support::HiddenByFirmware => list.add(
+            "firmware",
+            Stops::Loading,
+            "This CPU has IBS, but it is switched off.",
+            "Enable IBS in the firmware's settings.",
+        ),
+        Support::Unsupported
+            if cpu.virtual_machine && cpu.cores.iter().any(|core| core.lbr_depth.is_none()) =>
+        {
+            list.add(
+                "virtual_machine",
+                Stops::Loading,
+                "This is a virtual machine, and it shows no architectural LBR.",
+                "Run rpmu on the host, or use the built-in driver.",
+            )
+        }
+        Support::Absent | Support::Unsupported => list.add(
+            "unsupported_cpu",
+            Stops::Loading,
+            "rpmu drives AMD Zen with IBS, and Intel from Alder Lake to Panther Lake.",
+            "Use the built-in driver on this CPU.",
+        ),
+    }
+}
+
+fn kernel(Machine { kernel, module, .. }: &Machine, list: &mut List) {
+    let series: Vec<_> = kernel
+        .release
+        .split(|c: char| !c.is_ascii_digit())
+        .take(2)
+        .collect();
+    if !KERNELS.contains(&&*series.join(".")) {
+        list.add(
+            "kernel_version",
+            Stops::Loading,
+            format!("rpmu is not written for Linux {}.", series.join(".")),
+            format!("Boot Linux {}.", KERNELS.join(" or ")),
+        );
+    }
+    if !kernel.missing_options.is_empty() {
+        list.add(
+            "kernel_config",
+            Stops::Loading,
+            format!(
+                "This kernel was built without {}.",
+                kernel.missing_options.join(" and ")
+            ),
+            "Boot one that has Rust and kprobes, such as that of Debian's backports.",
+        );
+    }
+    if !module.installed && !module.loaded {
+        list.add(
+            "not_installed",
+            Stops::Loading,
+            "modprobe finds no rpmu for this kernel.",
+            "Install rpmu-dkms, or run 'make' and 'make install'.",
+        );
+    }
+    if kernel.modules_disabled {
+        list.add(
+            "modules_disabled",
+            Stops::Loading,
+            "kernel.modules_disabled is set.",
+            "Reboot, and load rpmu before it is set.",
+        );
+    }
+    const SIGN: &str =
+        "Sign it with a key enrolled by 'mokutil --import', or turn Secure Boot off.";
+    match kernel.lockdown.as_deref() {
+        _ if module.signed => {}
+        Some(level @ ("integrity" | "confidentiality")) => list.add(
+            "lockdown",
+            Stops::Loading,
+            format!("Lockdown is at '{level}', and rpmu.ko is not signed."),
+            SIGN,
+        ),
+        _ if kernel.enforces_signatures => list.add(
+            "signature",
+            Stops::Loading,
+            "This kernel loads only signed modules, and rpmu.ko is not.",
+            SIGN,
+        ),
+        _ => {}
+    }
+}
+
+fn takeover(machine: &Machine, list: &mut List) {
+    if machine.module.loaded {
+        list.add(
+            "parameters",
+            Stops::Loading,
+            "rpmu is loaded, but its parameters told it to leave the PMUs alone.",
+            "rmmod rpmu; modprobe rpmu",
+        );
+    }
+    if machine.cpu.is_intel() && machine.kernel.nmi_watchdog {
+        list.add(
+            "nmi_watchdog",
+            Stops::Loading,
+            "The NMI watchdog is using the core PMU.",
+            "sysctl kernel.nmi_watchdog=0; it can go back on once rpmu is loaded.",
+        );
+    }
+    if !machine.open_events.is_empty() {
+        let holders: Vec<_> = (machine.open_events.iter())
+            .map(|holder| format!("{} (pid {})", holder.process, holder.pid))
+            .collect();
+        list.add(
+            "open_events",
+            Stops::Loading,
+            format!("Perf events are open in {}.", holders.join(", ")),
+            "Stop those that use the hardware; software events do no harm.",
+        );
+    }
+}
+
+fn precise_events(Machine { cpu, kernel, .. }: &Machine, list: &mut List) {
+    if cpu.has_debug_store_pebs() && kernel.kvm_intel {
+        list.add(
+            "kvm",
+            Stops::PreciseEvents,
+            "kvm_intel is loaded, and PEBS records could land in a guest's memory.",
+            "Stop the virtual machines, then 'rmmod kvm_intel'.",
+        );
+    }
+    if cpu.has_debug_store_pebs() && kernel.page_table_isolation {
+        list.add(
+            "page_table_isolation",
+            Stops::PreciseEvents,
+            "Page-table isolation hides the PEBS buffer from user mode.",
+            "Boot with pti=off; this CPU does not need it.",
+        );
+    }
+}
+
+fn recording(machine: &Machine, list: &mut List) {
+    let owners: BTreeSet<_> = machine
+        .foreign_registers()
+        .flat_map(|row| &row.owner)
+        .collect();
+    for owner in owners.into_iter().filter(|_| machine.rpmu_drives()) {
+        list.add(
+            "registers",
+            Stops::Recording,
+            format!("{owner} owns PMU registers, and events that need them give EBUSY."),
+            format!("Stop it, or 'rmmod {owner}'."),
+        );
+    }
+    match machine.kernel.perf_event_paranoid {
+        Some(level @ 3..) => list.add(
+            "perf_event_paranoid",
+            Stops::Recording,
+            format!("perf_event_paranoid is {level}, so only root may record."),
+            "Use sudo, or 'sysctl kernel.perf_event_paranoid=2' for users' own programs.",
+        ),
+        Some(level @ 1..) if !machine.privileged => list.add(
+            "perf_event_paranoid",
+            Stops::Recording,
+            format!("perf_event_paranoid is {level}, so you may record only your own programs."),
+            "For -a, use sudo or 'sysctl kernel.perf_event_paranoid=0'.",
+        ),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::system::{
+        cpu::{Core, Pebs},
+        pmu::Pmu,
+    };
+
+    /// The obstacles of an Intel machine that has none, after `change`.
+    fn after(change: impl FnOnce(&mut Machine)) -> Vec<&'static str> {
+        let mut machine = Machine::default();
+        machine.cpu.vendor = "Intel";
+        machine.cpu.cores = vec![Core {
+            lbr_depth: Some(32),
+            pebs: Some(Pebs::DebugStore),
+            ..Core::default()
+        }];
+        machine.kernel.release = "7.3.8+deb13-amd64".into();
+        machine.module.installed = true;
+        machine.pmus = vec![Pmu::fake("cpu", &[], &[])];
+        change(&mut machine);
+        of(&machine).iter().map(|obstacle| obstacle.id).collect()
+    }
+
+    /// `change` makes the obstacle `id`, and with `excuse` there is none.
+    #[track_caller]
+    fn check(id: &str, change: fn(&mut Machine), excuse: fn(&mut Machine)) {
+        assert_eq!(after(change), [id]);
+        let excused = after(|machine| {
+            change(machine);
+            excuse(machine);
+        });
+        assert_eq!(excused, [""; 0]);
+    }
+
+    #[test]
+    fn only_the_two_series_of_linux_will_do() {
+        for (release, fits) in [
+            ("7.2.0-1", true),
+            ("7.3-rc1", true),
+            ("7.30.1", false),
+            ("6.12.7", false),
+        ] {
+            assert_eq!(
+                after(|m| m.kernel.release = release.into()).is_empty(),
+                fits,
+                "{release}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_watchdog_matters_only_to_a_load_on_intel() {
+        check(
+            "nmi_watchdog",
+            |m| m.kernel.nmi_watchdog = true,
+            |m| m.cpu.vendor = "AMD",
+        );
+        check(
+            "nmi_watchdog",
+            |m| m.kernel.nmi_watchdog = true,
+            |m| m.pmus[0].driver = "rpmu".into(),
+        );
+    }
+
+    #[test]
+    fn a_signature_satisfies_every_level_of_lockdown() {
+        check(
+            "lockdown",
+            |m| m.kernel.lockdown = Some("integrity".into()),
+            |m| m.module.signed = true,
+        );
+        check(
+            "signature",
+            |m| m.kernel.enforces_signatures = true,
+            |m| m.module.signed = true,
+        );
+        check(
+            "lockdown",
+            |m| m.kernel.lockdown = Some("confidentiality".into()),
+            |m| m.module.signed = true,
+        );
+    }
+
+    #[test]
+    fn architectural_pebs_minds_neither_kvm_nor_isolation() {
+        let architectural = |m: &mut Machine| m.cpu.cores[0].pebs = Some(Pebs::Architectural);
+        check("kvm", |m| m.kernel.kvm_intel = true, architectural);
+        check(
+            "page_table_isolation",
+            |m| m.kernel.page_table_isolation = true,
+            architectural,
+        );
+    }
+
+    #[test]
+    fn a_virtual_machine_is_blamed_only_for_what_it_hides() {
+        let guest =
+            |m: &mut Machine| (m.cpu.virtual_machine, m.cpu.support) = (true, Support::Absent);
+        check("virtual_machine", guest, |m| {
+            m.cpu.support = Support::Supported
+        });
+        assert_eq!(
+            after(|m| m.cpu.support = Support::Absent),
+            ["unsupported_cpu"]
+        );
+    }
+
+    #[test]
+    fn the_usual_paranoia_does_not_hinder_root() {
+        check(
+            "perf_event_paranoid",
+            |m| m.kernel.perf_event_paranoid = Some(2),
+            |m| m.privileged = true,
+        );
+    }
+
+    #[test]
+    fn a_kernel_without_rust_or_the_module_is_named() {
+        assert_eq!(
+            after(|m| m.kernel.missing_options = vec!["CONFIG_RUST"]),
+            ["kernel_config"]
+        );
+        assert_eq!(after(|m| m.module.installed = false), ["not_installed"]);
+    }
+}

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sizes and times, as people write them.
+
+use bytesize::ByteSize;
+use fundu::{DurationParser, TimeUnit};
+use std::time::Duration;
+
+/// K and KB mean KiB, and so on, as they do in perf's options.
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let bare = text
+        .strip_suffix("IB")
+        .or(text.strip_suffix('B'))
+        .unwrap_or(&text);
+    let binary = if bare.ends_with(['K', 'M', 'G', 'T']) {
+        "iB"
+    } else {
+        "B"
+    };
+    format!("{bare}{binary}")
+        .parse()
+        .ok()
+        .map(|ByteSize(bytes)| bytes)
+        .filter(|bytes| (1..u64::MAX).contains(bytes))
+        .ok_or("expected a size above zero, such as 4096, 512K or 1.5G")
+}
+
+/// A number with no unit is in seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    const UNITS: [TimeUnit; 4] = [
+        TimeUnit::MilliSecond,
+        TimeUnit::Second,
+        TimeUnit::Minute,
+        TimeUnit::Hour,
+    ];
+
+    let parsed = DurationParser::with_time_units(&UNITS).parse(text).ok();
+    parsed
+        .and_then(|duration| Duration::try_from(duration).ok())
+        .filter(|duration| {
+            (Duration::from_millis(1)..Duration::from_secs(1_000_000_000)).contains(duration)
+        })
+        .ok_or("expected a time of 1ms or more, such as 500ms, 10 or 2m")
+}
+
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
+    let unit = ["B", "K", "M", "G", "T"][power as usize];
+    format!("{}{unit}", number.trim_end_matches(".0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_binary_and_print_as_they_parse() {
+        for (text, bytes) in [
+            ("1B", 1),
+            ("4K", 4096),
+            ("10M", 10 << 20),
+            ("1.5G", 3 << 29),
+        ] {
+            assert_eq!(parse_size(text), Ok(bytes));
+            assert_eq!(size(bytes), text);
+        }
+        for text in ["2MiB", "2MB", "2m", "2048k", "2097152"] {
+            assert_eq!(parse_size(text), Ok(2 << 20), "{text}");
+        }
+    }
+
+    #[test]
+    fn times_default_to_seconds() {
+        for (text, millis) in [
+            ("2", 2000),
+            ("250ms", 250),
+            ("0.5s", 500),
+            ("1h", 3_600_000),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)));
+        }
+    }
+
+    #[test]
+    fn nonsense_is_refused() {
+        for text in [
+            "",
+            "0",
+            "-1",
+            "1x",
+            "M",
+            "1.2.3",
+            "nan",
+            "inf",
+            "99999999999999999999999",
+        ] {
+            assert!(
+                parse_size(text).is_err() && parse_duration(text).is_err(),
+                "{text}"
+            );
+        }
+    }
+}

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages of virtual memory.
+
+pub const SMALL_PAGE: u64 = 4096;
+
+/// A page of one process, by its first address.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub struct Key {
+    pub pid: i32,
+    pub address: u64,
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A PMU, as sysfs describes it.
+
+use super::files;
+use serde::Serialize;
+use std::{collections::BTreeMap, path::Path};
+
+/// Every PMU that rpmu can drive, and AMD's `cpu` beside them.
+const NAMES: [&str; 6] = [
+    "ibs_op",
+    "ibs_fetch",
+    "cpu",
+    "cpu_core",
+    "cpu_atom",
+    "cpu_lowpower",
+];
+
+/// `config` to `config3`.
+pub type Config = [u64; 4];
+
+#[derive(Clone, Default, Serialize)]
+pub struct Pmu {
+    pub name: String,
+    /// `rpmu` or `builtin`.
+    pub driver: String,
+    #[serde(rename = "type")]
+    pub type_number: u32,
+    pub terms: BTreeMap<String, String>,
+    pub caps: BTreeMap<String, String>,
+}
+
+impl Pmu {
+    pub fn find(name: &str) -> Option<Self> {
+        let path = Path::new("/sys/bus/event_source/devices").join(name);
+        let directory = |name| -> BTreeMap<String, String> {
+            let path = path.join(name);
+            files::names::<String>(&path)
+                .into_iter()
+                .filter_map(|file| files::read(path.join(&file)).map(|text| (file, text)))
+                .collect()
+        };
+        let mut caps = directory("caps");
+        Some(Self {
+            name: name.into(),
+            driver: caps.remove("driver").unwrap_or("builtin".into()),
+            type_number: files::read(path.join("type"))?,
+            terms: directory("format"),
+            caps,
+        })
+    }
+
+    pub fn all() -> Vec<Self> {
+        NAMES.into_iter().filter_map(Self::find).collect()
+    }
+
+    pub fn is_rpmu(&self) -> bool {
+        self.driver == "rpmu"
+    }
+
+    /// Whether `l3missonly` costs no interrupt for what it drops.
+    pub fn filters_misses_in_hardware(&self) -> bool {
+        self.caps.contains_key("zen4_ibs_extensions")
+    }
+
+    /// Sets `term` to 1. Returns `None` if there is no such term.
+    pub fn switch_on(&self, term: &str, config: &mut Config) -> Option<()> {
+        let (field, bits) = self.terms.get(term)?.split_once(':')?;
+        let fields = ["config", "config1", "config2", "config3"];
+        let index = fields.iter().position(|name| *name == field)?;
+        config[index] |= 1u64.checked_shl(*files::expand_list(bits)?.first()?)?;
+        Some(())
+    }
+}
+
+#[cfg(test)]
+impl Pmu {
+    pub fn fake(name: &str, terms: &[(&str, &str)], caps: &[&str]) -> Self {
+        Self {
+            name: name.into(),
+            driver: "builtin".into(),
+            type_number: 11,
+            terms: terms
+                .iter()
+                .map(|&(term, bits)| (term.into(), bits.into()))
+                .collect(),
+            caps: caps.iter().map(|&cap| (cap.into(), "1".into())).collect(),
+        }
+    }
+}
