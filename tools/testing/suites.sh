@@ -135,7 +135,7 @@ quick_suites() {
 	obstacles=unsupported_cpu refusal older_than_zen --cpu zen2 --model signature=0x730f01
 	refusal no_fetch_unit --cpu zen3 --model ibs-caps=0x3fd
 	refusal unknown_intel_model --cpu sierraforest --model signature=0x50654
-	suite compile-fail tools/testing/api/compile-fail
+	suite api tools/testing/api/api-test
 }
 
 # beside_others CPU KVM_TEST [COMMANDS]: rpmu with KVM, and under a driver that misuses it.

@@ -2,7 +2,7 @@
 
 //! A driver that compiles as it stands, and must not with any one `--cfg misuse="..."`.
 //!
-//! The comment on each case is the error that `compile-fail` expects.
+//! The comment on each case is the error that `api-test` expects.
 
 #![forbid(unsafe_code)]
 #![allow(dead_code, missing_docs, unused)]
