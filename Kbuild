@@ -6,6 +6,7 @@ CONFIG_RPMU := m
 endif
 
 rpmu_dir := drivers/perf/rpmu
+rpmu_base := $(rpmu_dir)/base/perf_base.o
 rpmu_hw := $(rpmu_dir)/hw/hw.o
 rpmu_perf := $(rpmu_dir)/perf/perf.o
 rpmu_shims := $(rpmu_dir)/perf/shims.o $(rpmu_dir)/perf/unexported_calls.o
@@ -13,7 +14,7 @@ rpmu_exports := $(rpmu_dir)/perf/exports_generated.h
 rpmu_bindings := $(rpmu_dir)/perf/bindings_generated.rs
 
 obj-$(CONFIG_RPMU) += rpmu.o
-rpmu-y := $(rpmu_dir)/rpmu.o $(rpmu_perf) $(rpmu_hw)
+rpmu-y := $(rpmu_dir)/rpmu.o $(rpmu_perf) $(rpmu_hw) $(rpmu_base)
 rpmu-y += $(rpmu_shims) $(rpmu_dir)/perf/exports.o
 
 rpmu_test_dir := tools/testing/selftests/rpmu/modules
@@ -33,12 +34,16 @@ ifeq ($(rpmu_found),6)
 ccflags-y += -DRPMU_KERNEL_EXPORTS_ALL
 endif
 
-# Three crates, each compiled against the metadata of those before it.
+# Four crates, each compiled against the metadata of those before it.
 rpmu_out := $(abspath $(obj))
-RUSTFLAGS_$(rpmu_hw) := --emit=metadata=$(rpmu_out)/libhw.rmeta
-RUSTFLAGS_$(rpmu_perf) := --emit=metadata=$(rpmu_out)/libperf.rmeta -L$(rpmu_out) --extern hw
+rpmu_externs_hw := -L$(rpmu_out) --extern perf_base
+rpmu_externs_perf := $(rpmu_externs_hw) --extern hw
+RUSTFLAGS_$(rpmu_base) := --emit=metadata=$(rpmu_out)/libperf_base.rmeta
+RUSTFLAGS_$(rpmu_hw) := --emit=metadata=$(rpmu_out)/libhw.rmeta $(rpmu_externs_hw)
+RUSTFLAGS_$(rpmu_perf) := --emit=metadata=$(rpmu_out)/libperf.rmeta $(rpmu_externs_perf)
 $(foreach user,$(rpmu_dir)/rpmu.o $(rpmu_rust_users), \
 	$(eval RUSTFLAGS_$(user) := -L$(rpmu_out) --extern hw --extern perf))
+$(obj)/$(rpmu_hw): $(obj)/$(rpmu_base)
 $(obj)/$(rpmu_perf): $(obj)/$(rpmu_hw) $(obj)/$(rpmu_bindings)
 $(obj)/$(rpmu_perf): export RPMU_BINDINGS := $(rpmu_out)/$(rpmu_bindings)
 $(addprefix $(obj)/,$(rpmu_dir)/rpmu.o $(rpmu_rust_users)): $(obj)/$(rpmu_perf)
@@ -60,22 +65,24 @@ quiet_cmd_rpmu_exports = EXPORTS $@
 	awk '$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|rpmu_)/ && $$3 !~ /^rpmu_msr_/ \
 		{ printf "EXPORT_TO_RUST(%s);\n", $$3 }' >$@
 
-$(obj)/$(rpmu_exports): $(addprefix $(obj)/,$(rpmu_hw) $(rpmu_perf) $(rpmu_shims)) FORCE
+$(obj)/$(rpmu_exports): $(addprefix $(obj)/,$(rpmu_base) $(rpmu_hw) $(rpmu_perf) $(rpmu_shims)) FORCE
 	$(call if_changed,rpmu_exports)
 $(obj)/$(rpmu_dir)/perf/exports.o: $(obj)/$(rpmu_exports)
 
 quiet_cmd_rpmu_rustdoc = RUSTDOC $<
       cmd_rpmu_rustdoc = RPMU_BINDINGS=$(rpmu_out)/$(rpmu_bindings) OBJTREE=$(abspath $(objtree)) \
 	$(RUSTDOC) $(filter-out --remap-path-% -Wclippy::% -Dclippy::% -Aclippy::%,$(rust_flags)) -Dwarnings \
-		-Zcrate-attr=no_std -Zunstable-options --sysroot=/dev/null -L $(objtree)/rust -L$(rpmu_out) \
-		--extern pin_init --extern kernel $(if $(findstring /perf/perf.rs,$<),--extern hw) \
+		-Zcrate-attr=no_std -Zunstable-options --sysroot=/dev/null -L $(objtree)/rust \
+		--extern pin_init --extern kernel $(rpmu_externs_$(notdir $(@D))) \
 		--output $(rpmu_out)/rustdoc $<
 
-$(obj)/rustdoc/hw/index.html: $(src)/$(rpmu_hw:.o=.rs) $(obj)/$(rpmu_hw)
+$(obj)/rustdoc/perf_base/index.html: $(src)/$(rpmu_base:.o=.rs) $(obj)/$(rpmu_base)
+	$(call cmd,rpmu_rustdoc)
+$(obj)/rustdoc/hw/index.html: $(src)/$(rpmu_hw:.o=.rs) $(obj)/$(rpmu_hw) $(obj)/rustdoc/perf_base/index.html
 	$(call cmd,rpmu_rustdoc)
 $(obj)/rustdoc/perf/index.html: $(src)/$(rpmu_perf:.o=.rs) $(obj)/$(rpmu_perf) $(obj)/rustdoc/hw/index.html
 	$(call cmd,rpmu_rustdoc)
 always-$(RPMU_RUSTDOC) += rustdoc/perf/index.html
 
 targets += $(rpmu_bindings) $(rpmu_exports)
-clean-files := $(rpmu_bindings) $(rpmu_exports) libhw.rmeta libperf.rmeta rustdoc/
+clean-files := $(rpmu_bindings) $(rpmu_exports) libperf_base.rmeta libhw.rmeta libperf.rmeta rustdoc/

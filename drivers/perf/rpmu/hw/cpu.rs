@@ -2,7 +2,7 @@
 
 //! Which processor this is.
 
-use crate::bits::Field;
+use perf_base::bits::Field;
 
 /// The result of one CPUID instruction.
 #[derive(Clone, Copy, Default)]

@@ -16,14 +16,14 @@
     clippy::unwrap_used
 )]
 
-pub mod abi;
-mod bits;
 pub mod catalog;
 pub mod cpu;
 pub mod ibs;
 pub mod intel;
 pub mod msr;
 pub mod ownership;
-pub mod period;
-pub mod placement;
-pub mod run;
+
+pub use perf_base::{abi, period, placement};
+
+#[doc(hidden)]
+pub use perf_base::state as run;

@@ -12,7 +12,7 @@ use core::{cell::Cell, sync::atomic::AtomicU32};
 use hw::{
     abi::{sample, Attr, Exclude, Kind, Rate, Refusal},
     period::{Limits, Period},
-    placement::{Placement, Slots},
+    placement::{Placement, Slot, Slots},
     run::Run,
 };
 use kernel::prelude::*;
@@ -164,8 +164,11 @@ fn fits<'a, P: Pmu>(
     new: &Accepted<P::Event>,
     members: impl Iterator<Item = Event<'a, P>> + Clone,
 ) -> bool {
+    // A closure would put the type of `members` into a symbol's name, which is too long for objtool.
+    fn relocate(_: Slot, _: Slot) {}
+
     let mut placement = Placement::default();
-    let mut place = |slots| placement.add(slots, |_, _| {}).is_some();
+    let mut place = |slots| placement.add(slots, relocate).is_some();
     place(new.slots)
         && members
             .clone()

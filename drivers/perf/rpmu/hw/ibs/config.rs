@@ -3,10 +3,10 @@
 //! Turns an event's attributes into register values and software filters.
 
 use super::{control, filter::Filter, Cap, Ibs, Unit};
-use crate::{
+use crate::cpu::is_kernel_address;
+use perf_base::{
     abi::{sample, Attr, Rate, Refusal},
     bits::when,
-    cpu::is_kernel_address,
 };
 
 /// In `config2`: the user accepts that privilege levels are filtered in software.

@@ -6,10 +6,8 @@
 //! valid bit of a sample whose NMI is still on its way. The caller must claim such NMIs.
 
 use super::{Cap, Caps, Config, Ibs, Unit};
-use crate::{
-    bits::{bit, when, Field},
-    msr::{set, Access, Msr},
-};
+use crate::msr::{set, Access, Msr};
+use perf_base::bits::{bit, when, Field};
 
 set! {
     /// The register that firmware uses to name the interrupt.

@@ -6,10 +6,10 @@ use super::{
     control::{Layout, PERIOD_LOW},
     Cap, Caps, Config, File, Ibs, Pending, Raw, Report, Unit,
 };
-use crate::{
+use crate::msr::{set, Access, Msr};
+use perf_base::{
     abi::{sample, Attr, Refusal},
     bits::{bit, when, Field},
-    msr::{set, Access, Msr},
     period::Limits,
 };
 

@@ -7,10 +7,10 @@ use super::{
     op::{DATA, DATA2, DATA3, IS_BRANCH},
     Ibs, Op,
 };
-use crate::{
+use crate::msr::Access;
+use perf_base::{
     abi::{memory::level, Refusal},
     bits::{bit, when, Field},
-    msr::Access,
 };
 
 // `config3`.

@@ -3,7 +3,7 @@
 //! Decodes what an op sample says about its load or store.
 
 use super::{Cap, Caps, Ibs};
-use crate::{
+use perf_base::{
     abi::memory::{level, lock, op, snoop, tlb, Source},
     bits::{bit, when, Field},
 };

@@ -20,9 +20,9 @@ pub use control::{faulty_register, is_stuck, lvt_offset, Control, Pending};
 pub use fetch::Fetch;
 pub use op::Op;
 
-use crate::{
+use crate::msr::{Access, Msr, Set};
+use perf_base::{
     abi::{memory::Access as MemoryAccess, Attr, Refusal},
-    msr::{Access, Msr, Set},
     period::Limits,
 };
 

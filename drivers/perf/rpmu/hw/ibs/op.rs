@@ -9,13 +9,15 @@ use super::{
     Cap, Caps, Config, File, Ibs, Pending, Raw, Report, Unit,
 };
 use crate::{
+    cpu::is_kernel_address,
+    msr::{set, Access, Msr},
+};
+use perf_base::{
     abi::{
         memory::{Access as MemoryAccess, Latency},
         sample, Attr, Refusal,
     },
     bits::{bit, when, Field},
-    cpu::is_kernel_address,
-    msr::{set, Access, Msr},
     period::Limits,
 };
 

@@ -5,11 +5,8 @@
 //! The built-in driver leaves it set up after its event has gone, and keeps a copy of the register.
 
 use super::counters::{self, Core, Counter};
-use crate::{
-    cpu::Cpuid,
-    msr::Access,
-    placement::{Slot, Slots, SLOTS},
-};
+use crate::{cpu::Cpuid, msr::Access};
+use perf_base::placement::{Slot, Slots, SLOTS};
 
 /// The settings that one CPU's counters had before our events came.
 #[derive(Default)]

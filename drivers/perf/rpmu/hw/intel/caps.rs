@@ -12,14 +12,16 @@ use super::{
     pebs,
 };
 use crate::{
-    abi::branch,
-    bits::{bit, when, Field},
     cpu::{Cpuid, Leaf, Signature},
     msr::{set, Access, Msr},
+};
+use core::ffi::CStr;
+use perf_base::{
+    abi::branch,
+    bits::{bit, when, Field},
     period::Limits,
     placement::Slots,
 };
-use core::ffi::CStr;
 
 set! {
     /// The read-only register that continues CPUID.

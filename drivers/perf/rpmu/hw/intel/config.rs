@@ -12,7 +12,7 @@ use super::{
     pebs::{Format, Precise},
     Intel,
 };
-use crate::{
+use perf_base::{
     abi::{branch, sample, Attr, Kind, Rate, Refusal},
     bits::when,
     period::Limits,

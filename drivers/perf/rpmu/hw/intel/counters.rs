@@ -6,14 +6,16 @@
 
 use super::{pebs::Format, Choice, Config, Intel};
 use crate::{
-    bits::{bit, when},
     catalog::LEGACY_COUNTERS,
     msr::{set, Access, Msr, Pmc},
-    placement::{Slot, Slots},
 };
 use core::sync::atomic::{
     AtomicU32, AtomicU64,
     Ordering::{Acquire, Release, SeqCst},
+};
+use perf_base::{
+    bits::{bit, when},
+    placement::{Slot, Slots},
 };
 
 set! {
@@ -28,7 +30,7 @@ const GLOBAL_STATUS_RESET: Msr<Core> = Msr::new(0x390);
 
 /// Bits of a general counter's select register.
 pub(super) mod select {
-    use crate::bits::{bit, Field};
+    use perf_base::bits::{bit, Field};
 
     pub(crate) const CODE: u64 = Field::new(15, 0).mask;
     pub(crate) const USER: u64 = bit(16);

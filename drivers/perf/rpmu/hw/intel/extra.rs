@@ -4,10 +4,8 @@
 //! front-end conditions. Events on one CPU share such a register if their values agree.
 
 use super::{counters::Core, Intel};
-use crate::{
-    abi::Refusal,
-    msr::{Access, Msr},
-};
+use crate::msr::{Access, Msr};
+use perf_base::abi::Refusal;
 
 /// An event code, and the register that it obeys.
 #[derive(Debug, PartialEq)]

@@ -2,7 +2,8 @@
 
 //! Tells apart the branches that the LBR lumps together as "other".
 
-use crate::{abi::branch::Type, cpu::is_kernel_address};
+use crate::cpu::is_kernel_address;
+use perf_base::abi::branch::Type;
 
 /// The longest instruction.
 const MAX_LEN: u64 = 15;

@@ -10,13 +10,15 @@ pub use report::{report, Entries};
 
 use super::LbrCaps;
 use crate::{
+    cpu::is_kernel_address,
+    msr::{set, Access, Flag, Msr},
+};
+use perf_base::{
     abi::{
         branch::{select, Type, DEPTH},
         Refusal,
     },
     bits::{bit, when, Field},
-    cpu::is_kernel_address,
-    msr::{set, Access, Flag, Msr},
 };
 
 set! {

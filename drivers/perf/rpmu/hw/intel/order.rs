@@ -2,8 +2,8 @@
 
 //! Moves logged counts from the order of the counters to that of a group's logged members.
 
-use crate::placement::Slot;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use perf_base::placement::Slot;
 
 /// A table of all four counts at once, which is worked out again only when a member has moved.
 ///

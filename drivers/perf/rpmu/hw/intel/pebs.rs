@@ -12,13 +12,15 @@ use super::{
     Enumeration, Intel,
 };
 use crate::{
-    abi::{memory, sample, Attr, Rate, Refusal, Registers},
-    bits::{bit, when, Field},
     cpu::{is_kernel_address, Leaf},
     msr::{Access, Msr},
-    placement::{Slot, Slots},
 };
 use core::sync::atomic::Ordering::Relaxed;
+use perf_base::{
+    abi::{memory, sample, Attr, Rate, Refusal, Registers},
+    bits::{bit, when, Field},
+    placement::{Slot, Slots},
+};
 
 /// How records are laid out, and asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]

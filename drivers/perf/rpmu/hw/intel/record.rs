@@ -7,12 +7,12 @@ use super::{
     lbr::{Entries, Stored},
     pebs::Format,
 };
-use crate::{
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use perf_base::{
     abi::Registers,
     bits::{bit, when, Field},
     placement::{Slot, Slots},
 };
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The processor writes to the buffer while we have it.
 pub type Words = [AtomicU64];

@@ -2,7 +2,7 @@
 
 //! What a PEBS record says about where an access found its data.
 
-use crate::{
+use perf_base::{
     abi::memory::{blocked, level::*, lock, op, snoop, tlb, Source},
     bits::{bit, when},
 };

@@ -3,11 +3,10 @@
 //! Turns the LBR's entries into a branch stack, wherever they are read from.
 
 use super::{kind, Filter, Order, ABORTS, INSIDE, KINDS, NEEDS_OPCODE, OUTSIDE, SAVED_WORDS, USER};
-use crate::{
+use crate::{cpu::is_kernel_address, intel::far};
+use perf_base::{
     abi::branch::{Entry, Flags, Stack, Type, DEPTH},
     bits::{bit, when, Field},
-    cpu::is_kernel_address,
-    intel::far,
 };
 
 // `INFO`.

@@ -8,27 +8,9 @@ mod intel;
 mod lbr;
 mod ownership;
 mod pebs;
-mod period;
-mod placement;
 mod probe;
 mod published;
+#[path = "../../../base/tests/host/seeded.rs"]
+mod seeded;
 
-use proptest::{
-    strategy::Strategy,
-    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
-};
-
-/// Checks a property on the same `cases` inputs each time.
-fn check<S: Strategy>(cases: u32, inputs: S, property: impl Fn(S::Value)) {
-    let config = Config {
-        cases,
-        failure_persistence: None,
-        ..Config::default()
-    };
-    let result = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha))
-        .run(&inputs, |input| {
-            property(input);
-            Ok(())
-        });
-    result.unwrap_or_else(|failure| panic!("{failure}"));
-}
+use seeded::check;

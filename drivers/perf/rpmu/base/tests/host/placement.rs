@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::check;
-use hw::placement::{Placement, Slots};
+use crate::seeded::check;
+use perf_base::placement::{Placement, Slots};
 use proptest::{collection::vec, prelude::*};
 
 fn brute_force(events: &[u32], taken: u32) -> bool {

@@ -65,7 +65,8 @@ pub struct Entry {
 }
 
 impl Flags {
-    pub(crate) const CYCLES: Field = Field::new(19, 4);
+    /// Where [`Entry::flags`] has the cycles.
+    pub const CYCLES: Field = Field::new(19, 4);
 
     /// For [`Entry::flags`]. The reserved bits are zero.
     pub const fn encode(&self) -> u64 {

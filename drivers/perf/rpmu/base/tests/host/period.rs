@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-use crate::check;
-use hw::period::{Limits, Period};
+use crate::seeded::check;
+use perf_base::period::{Limits, Period};
 use proptest::prelude::*;
 
 const IBS: Limits = Limits {
