@@ -9,13 +9,14 @@ rpmu_dir := drivers/perf/rpmu
 rpmu_base := $(rpmu_dir)/base/perf_base.o
 rpmu_hw := $(rpmu_dir)/hw/hw.o
 rpmu_perf := $(rpmu_dir)/perf/perf.o
-rpmu_shims := $(rpmu_dir)/perf/shims.o $(rpmu_dir)/perf/unexported_calls.o
-rpmu_exports := $(rpmu_dir)/perf/exports_generated.h
-rpmu_bindings := $(rpmu_dir)/perf/bindings_generated.rs
+rpmu_ffi := $(rpmu_dir)/perf/ffi
+rpmu_helpers := $(rpmu_ffi)/helpers.o $(addprefix $(rpmu_dir)/perf/compat/,irq_count.o unexported_calls.o)
+rpmu_exports := $(rpmu_ffi)/exports_generated.h
+rpmu_bindings := $(rpmu_ffi)/bindings_generated.rs
 
 obj-$(CONFIG_RPMU) += rpmu.o
 rpmu-y := $(rpmu_dir)/rpmu.o $(rpmu_perf) $(rpmu_hw) $(rpmu_base)
-rpmu-y += $(rpmu_shims) $(rpmu_dir)/perf/exports.o
+rpmu-y += $(rpmu_helpers) $(rpmu_ffi)/exports.o
 
 rpmu_test_dir := tools/testing/selftests/rpmu/modules
 rpmu_rust_tests := $(addprefix $(rpmu_test_dir)/,rpmu_misuse_test.o rpmu_reservation_test.o)
@@ -24,7 +25,7 @@ rpmu_rust_users := samples/rpmu/rpmu_clock.o $(rpmu_rust_tests)
 obj-$(CONFIG_RPMU_SAMPLES) += samples/rpmu/rpmu_claim.o samples/rpmu/rpmu_clock.o
 obj-$(CONFIG_RPMU_TESTS) += $(addprefix $(rpmu_test_dir)/,$(rpmu_c_tests)) $(rpmu_rust_tests)
 
-ccflags-y := -I$(src)/include -I$(obj)/$(rpmu_dir)/perf
+ccflags-y := -I$(src)/include -I$(obj)/$(rpmu_ffi)
 
 # A tree that is still being built has no list of its exports.
 rpmu_wanted := perf_(event_overflow|event_account_interrupt|prepare_sample|sample_event_took|sched_cb_(inc|dec))
@@ -54,10 +55,10 @@ rpmu_bindgen_cflags = --target=x86_64-linux-gnu -w -fno-builtin -D__BINDGEN__ -D
 
 quiet_cmd_rpmu_bindgen = BINDGEN $@
       cmd_rpmu_bindgen = mkdir -p $(dir $@); \
-	$(BINDGEN) $< $(shell grep -Ev '^(\#|$$)' $(src)/include/rpmu/bindgen_parameters) \
+	$(BINDGEN) $< $(shell grep -Ev '^(\#|$$)' $(src)/$(rpmu_ffi)/bindgen_parameters) \
 		--depfile $(depfile) -o $@ -- $(rpmu_bindgen_cflags)
 
-$(obj)/$(rpmu_bindings): $(src)/include/rpmu/bindings.h $(src)/include/rpmu/bindgen_parameters FORCE
+$(obj)/$(rpmu_bindings): $(src)/$(rpmu_ffi)/bindings.h $(src)/$(rpmu_ffi)/bindgen_parameters FORCE
 	$(call if_changed_dep,rpmu_bindgen)
 
 quiet_cmd_rpmu_exports = EXPORTS $@
@@ -65,9 +66,9 @@ quiet_cmd_rpmu_exports = EXPORTS $@
 	awk '$$2 ~ /^[TRDB]$$/ && $$3 ~ /^(_R|rpmu_)/ && $$3 !~ /^rpmu_msr_/ \
 		{ printf "EXPORT_TO_RUST(%s);\n", $$3 }' >$@
 
-$(obj)/$(rpmu_exports): $(addprefix $(obj)/,$(rpmu_base) $(rpmu_hw) $(rpmu_perf) $(rpmu_shims)) FORCE
+$(obj)/$(rpmu_exports): $(addprefix $(obj)/,$(rpmu_base) $(rpmu_hw) $(rpmu_perf) $(rpmu_helpers)) FORCE
 	$(call if_changed,rpmu_exports)
-$(obj)/$(rpmu_dir)/perf/exports.o: $(obj)/$(rpmu_exports)
+$(obj)/$(rpmu_ffi)/exports.o: $(obj)/$(rpmu_exports)
 
 quiet_cmd_rpmu_rustdoc = RUSTDOC $<
       cmd_rpmu_rustdoc = RPMU_BINDINGS=$(rpmu_out)/$(rpmu_bindings) OBJTREE=$(abspath $(objtree)) \

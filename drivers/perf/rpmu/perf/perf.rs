@@ -52,70 +52,55 @@
     clippy::unwrap_used
 )]
 
-mod abi_checks;
-pub mod allocator;
-pub mod apic;
-mod bindings;
-mod builtin_files;
-mod c_api;
-mod callbacks;
-mod clock;
-mod context;
-pub mod cpu;
-mod driver;
-mod event;
-mod fault;
-mod global;
-pub mod guests;
-mod hotplug;
-mod interrupt;
-mod lease;
-mod members;
-pub mod msr;
-mod nmi;
-mod overflow;
-pub mod pebs;
-mod percpu;
-mod poll;
-mod registration;
-mod request;
-mod sample;
-mod schedule;
-pub mod stats;
-pub mod sysfs;
+// Each layer imports only from those after it. `tools/testing/checks/layers` enforces that.
+mod intel;
 pub mod takeover;
-mod task_memory;
-mod task_switch;
-mod type_numbers;
-mod unexported;
-mod versions;
-mod workspace;
-pub mod xsave;
 
-pub use clock::Clock;
-pub use context::{with_irqs_off, IrqsOff, Local, Sampler, Sched};
-pub use driver::{NmiSource, Pmu, Polled};
-pub use event::{Active, Event};
-pub use fault::Fault;
-pub use hw::{
+pub mod allocator;
+
+mod x86;
+
+mod pmu;
+
+mod support;
+
+mod arch;
+mod compat;
+mod ffi;
+
+pub use compat::versions::is_on;
+pub use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
+pub use perf_base::{
     abi,
     period::Limits,
     placement::{Slot, Slots},
 };
-pub use lease::{Lease, OnDemand};
-pub use overflow::{Due, Overflow};
-pub use registration::{Description, Registration, TypeNumber};
-pub use request::{errno, Accepted, Leader, Request};
-pub use sample::Sample;
-pub use task_memory::TaskMemory;
-pub use versions::is_on;
-pub use workspace::Workspace;
+pub use pmu::{
+    context::{Local, Sampler, Sched},
+    driver::{Pmu, Polled},
+    event::{Active, Event},
+    fault::Fault,
+    overflow::{Due, Overflow},
+    registration::{Description, Registration, TypeNumber},
+    request::{errno, Accepted, Leader, Request},
+    sample::Sample,
+    stats, sysfs,
+    task_memory::TaskMemory,
+};
+pub use support::{
+    irq::{with_irqs_off, IrqsOff},
+    lease::{Lease, OnDemand},
+    log::may_log,
+    workspace::Workspace,
+};
+pub use x86::{apic, cpuid as cpu, nmi_source::NmiSource, tsc::Clock};
+
+/// Access to registers, which takes a claim or a reservation.
+pub mod msr {
+    pub use crate::allocator::{
+        claim::{Claim, Registers},
+        reservation::Register,
+    };
+}
 
 const __LOG_PREFIX: &[u8] = b"rpmu\0";
-
-/// Whether a message may be logged now. Anyone who can open an event can have it refused, so the
-/// log is rationed.
-pub fn may_log() -> bool {
-    // SAFETY: No preconditions.
-    unsafe { bindings::rpmu_printk_ratelimit() }
-}

@@ -16,7 +16,7 @@ use crate::{
     hostility::Hostility,
     pmu::{bit, Fault, Lvt, Op, Pmu},
 };
-use {counters::Counters, fetch::FetchUnit, op::OpUnit, part::Cap};
+use {counters::Counters, fetch::FetchUnit, op::OpUnit};
 
 /// The extended LVT entry that firmware gives to IBS.
 const IBS_LVT: usize = 0;

@@ -4,7 +4,7 @@
 
 #![allow(non_upper_case_globals)]
 
-#[path = "../../../../drivers/perf/rpmu/perf/bindings.rs"]
+#[path = "../../../../drivers/perf/rpmu/perf/ffi/bindings.rs"]
 mod generated;
 
 use crate::{machine::machine, perf_core};
@@ -89,7 +89,10 @@ fixed! {
     perf_event_update_userpage(*mut perf_event) {}
     rpmu_has_pti() -> bool { false }
     rpmu_inc_perf_irq_stat() {}
+    rpmu_local_interrupt_disable() -> usize { 0 }
+    rpmu_local_interrupt_enable(usize) {}
     rpmu_modules_end() -> usize { 0 }
+    rpmu_modules_vaddr() -> usize { 0 }
     rpmu_perf_prepare_sample(*mut perf_sample_data, *mut perf_event, *mut pt_regs) {}
     rpmu_perf_sample_event_took(u64) {}
     rpmu_perf_sample_save_raw_data(*mut perf_sample_data, *mut perf_event, *mut perf_raw_record) {}

@@ -16,57 +16,78 @@
 
 extern crate self as perf;
 
-#[path = "../../../../drivers/perf/rpmu/perf/apic.rs"]
-mod apic;
-#[path = "../../../../drivers/perf/rpmu/perf/callbacks.rs"]
-mod callbacks;
-#[path = "../../../../drivers/perf/rpmu/perf/clock.rs"]
-mod clock;
-#[path = "../../../../drivers/perf/rpmu/perf/context.rs"]
-mod context;
-#[path = "../../../../drivers/perf/rpmu/perf/driver.rs"]
-mod driver;
-#[path = "../../../../drivers/perf/rpmu/perf/event.rs"]
-mod event;
-#[path = "../../../../drivers/perf/rpmu/perf/fault.rs"]
-mod fault;
-#[path = "../../../../drivers/perf/rpmu/perf/interrupt.rs"]
-mod interrupt;
-#[path = "../../../../drivers/perf/rpmu/perf/overflow.rs"]
-mod overflow;
-#[path = "../../../../drivers/perf/rpmu/perf/pebs.rs"]
-mod pebs;
-#[path = "../../../../drivers/perf/rpmu/perf/request.rs"]
-mod request;
-#[path = "../../../../drivers/perf/rpmu/perf/sample.rs"]
-mod sample;
-#[path = "../../../../drivers/perf/rpmu/perf/schedule.rs"]
-mod schedule;
-#[path = "../../../../drivers/perf/rpmu/perf/task_switch.rs"]
-mod task_switch;
-#[path = "../../../../drivers/perf/rpmu/perf/versions.rs"]
-mod versions;
-#[path = "../../../../drivers/perf/rpmu/perf/workspace.rs"]
-mod workspace;
-#[path = "../../../../drivers/perf/rpmu/perf/xsave.rs"]
-mod xsave;
+// The wrapper's layers, each with the files that are real and those that have a stand-in.
+#[path = "../../../../drivers/perf/rpmu/perf/arch.rs"]
+mod arch;
+#[path = "../../../../drivers/perf/rpmu/perf/compat"]
+mod compat {
+    pub mod skid;
+    pub mod task_switch;
+    pub mod versions;
+}
+#[path = "../../../../drivers/perf/rpmu/perf/support"]
+mod support {
+    pub mod irq;
+    pub mod workspace;
+    pub use crate::stand_ins::{cpumask, hotplug, log, percpu, timer};
+}
+#[path = "../../../../drivers/perf/rpmu/perf/pmu"]
+mod pmu {
+    pub mod callbacks;
+    pub mod context;
+    pub mod driver;
+    pub mod event;
+    pub mod fault;
+    pub mod instance;
+    pub mod late;
+    pub mod open;
+    pub mod overflow;
+    pub mod request;
+    pub mod sample;
+    pub mod schedule;
+    pub use crate::stand_ins::{stats, sysfs, task_memory};
+}
+#[path = "../../../../drivers/perf/rpmu/perf/x86"]
+mod x86 {
+    pub mod apic;
+    pub mod nmi_source;
+    pub mod tsc;
+    pub use crate::stand_ins::{cpuid, msr};
+}
+#[path = "../../../../drivers/perf/rpmu/perf/intel"]
+mod intel {
+    pub mod lbr_xsave;
+    pub mod pebs_buffer;
+    pub use crate::stand_ins::kvm;
+}
+mod allocator {
+    pub use crate::stand_ins::msr as claim;
+}
+mod ffi {
+    pub(crate) use crate::bindings;
+}
 
+mod amd_driver;
 mod bindings;
-mod ibs;
-mod intel;
+mod intel_driver;
 mod machine;
 mod perf_core;
 mod scenarios;
 mod stand_ins;
 mod trial;
 
-use clock::Clock;
-use context::{IrqsOff, Local, Sampler, Sched};
-use driver::{NmiSource, Pmu};
-use event::{Active, Event};
-use fault::Fault;
-use overflow::{Due, Overflow};
-use request::{errno, Accepted, Leader, Request};
-use sample::Sample;
-use stand_ins::*;
-use workspace::Workspace;
+// What the drivers take from `perf` and from their own crate's root.
+use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
+use perf_base::abi;
+use pmu::{
+    context::{Local, Sampler, Sched},
+    driver::Pmu,
+    event::Active,
+    fault::Fault,
+    overflow::Due,
+    request::{errno, Accepted, Leader, Request},
+    sample::Sample,
+};
+use stand_ins::{cpuid as cpu, log::may_log, msr, Lease, LocalModule, OnDemand, NAME};
+use support::{irq::IrqsOff, workspace::Workspace};
+use x86::{apic, nmi_source::NmiSource, tsc::Clock};

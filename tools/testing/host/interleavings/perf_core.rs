@@ -4,14 +4,10 @@
 
 use crate::{
     bindings::{self, perf_event, perf_event_attr},
-    callbacks,
-    event::Private,
-    fault::FaultLog,
+    compat::task_switch::Route,
     machine::Counters,
-    percpu::PerCpu,
-    registration::{Core, Members, TaskMemory},
-    schedule::CpuState,
-    task_switch::Route,
+    pmu::{callbacks, event::Private, fault::FaultLog, instance::Instance, schedule::CpuState},
+    stand_ins::{cpumask::Members, percpu::PerCpu, sysfs::Groups, task_memory::TaskMemory},
     trial::trial,
     IrqsOff, Local, NmiSource,
 };
@@ -33,7 +29,7 @@ trait Driver {
     fn state<'a>(&self, event: &'a Event) -> (&'a Run, u32);
 }
 
-impl<P: NmiSource> Driver for Core<P> {
+impl<P: NmiSource> Driver for Instance<P> {
     fn raw(&self) -> *mut bindings::pmu {
         self.pmu.get()
     }
@@ -87,7 +83,7 @@ macro_rules! call {
 
 impl Registered {
     pub fn new<P: NmiSource>(driver: P, counters: Counters) -> Self {
-        let core = Core {
+        let instance = Instance {
             pmu: Opaque::new(bindings::pmu {
                 type_: bindings::PERF_TYPE_RAW as i32,
                 ..callbacks::table::<P>(false)
@@ -97,13 +93,14 @@ impl Registered {
             members: Members,
             faults: FaultLog::new(c"test"),
             timers: None,
-            task_memory: Some(TaskMemory),
+            task_memory: Some(TaskMemory.into()),
+            _groups: Groups,
         };
-        let core = Box::new(core);
-        // SAFETY: The PMU is part of a `Core<P>`, and nothing calls it once this is dropped.
-        let route = unsafe { Route::new(core.pmu.get(), callbacks::switch_task::<P>) };
+        let instance = Box::new(instance);
+        // SAFETY: The PMU is part of a `Instance<P>`, and nothing calls it once this is dropped.
+        let route = unsafe { Route::new(instance.pmu.get(), callbacks::switch_task::<P>) };
         Self {
-            driver: core,
+            driver: instance,
             _task_switches: route.unwrap(),
             counters,
         }

@@ -14,8 +14,10 @@ pub struct LocalModule;
 
 impl kernel::ModuleMetadata for LocalModule {}
 
-pub fn may_log() -> bool {
-    true
+pub mod log {
+    pub fn may_log() -> bool {
+        true
+    }
 }
 
 pub struct OnDemand<T>(Arc<OnceLock<T>>);
@@ -46,35 +48,18 @@ impl<T> Deref for Lease<T> {
     }
 }
 
-pub mod registration {
-    use crate::{bindings, fault::FaultLog, percpu::PerCpu, schedule::CpuState, IrqsOff, Pmu};
-    use kernel::types::Opaque;
-
-    #[repr(C)]
-    pub struct Core<P: Pmu> {
-        pub pmu: Opaque<bindings::pmu>,
-        pub driver: P,
-        pub(crate) cpus: PerCpu<CpuState<P>>,
-        pub members: Members,
-        pub(crate) faults: FaultLog,
-        pub timers: Option<Timers>,
-        pub task_memory: Option<TaskMemory>,
-    }
-
-    impl<P: Pmu> Core<P> {
-        pub fn is_on(&self, _: i32) -> bool {
-            true
-        }
-
-        pub unsafe fn from_raw<'a>(pmu: *mut bindings::pmu) -> &'a Self {
-            // SAFETY: It is the first field.
-            unsafe { &*pmu.cast() }
-        }
-    }
+pub mod cpumask {
+    use crate::IrqsOff;
 
     pub struct Members;
 
     impl Members {
+        pub fn add(&self, _: IrqsOff<'_>) {}
+
+        pub fn set_online(&self, _: IrqsOff<'_>, _: bool) -> bool {
+            true
+        }
+
         pub fn has_pmu(&self, _: i32) -> bool {
             true
         }
@@ -83,18 +68,36 @@ pub mod registration {
             0
         }
     }
+}
 
+pub mod hotplug {
+    use crate::IrqsOff;
+
+    pub trait Hooks {
+        unsafe fn online(&self, irqs: IrqsOff<'_>) -> kernel::prelude::Result;
+        unsafe fn offline(&self, irqs: IrqsOff<'_>);
+        unsafe fn shut_down(&self, irqs: IrqsOff<'_>);
+    }
+}
+
+pub mod timer {
     pub enum Timers {}
 
     impl Timers {
-        pub unsafe fn start(&self, _: IrqsOff<'_>, _: *mut bindings::pmu) {}
+        pub unsafe fn start(&self, _: crate::IrqsOff<'_>, _: *mut std::ffi::c_void) {}
     }
+}
 
+pub mod sysfs {
+    pub struct Groups;
+}
+
+pub mod task_memory {
     pub struct TaskMemory;
 
     impl TaskMemory {
-        pub unsafe fn of<'a>(&self, task: *mut bindings::task_struct) -> &'a mut [u64] {
-            // SAFETY: The caller's promise.
+        pub unsafe fn of<'a>(&self, task: *mut crate::bindings::task_struct) -> &'a mut [u64] {
+            // SAFETY: The task is alive, and only its switch uses these words.
             unsafe { &mut (*task).0 }
         }
     }
@@ -141,10 +144,16 @@ pub mod stats {
 
     impl Stats {
         pub fn count(&self, _: Outcome) {}
+
+        pub fn add_to(&self, _: &mut [u64; 4]) {}
+    }
+
+    pub trait Totals {
+        fn totals(&self) -> [u64; 4];
     }
 }
 
-pub mod guests {
+pub mod kvm {
     use kernel::{prelude::*, sync::Arc};
 
     pub struct Guests;
@@ -167,7 +176,7 @@ pub mod guests {
     }
 }
 
-pub mod cpu {
+pub mod cpuid {
     pub use crate::machine::ThisCpu;
 }
 

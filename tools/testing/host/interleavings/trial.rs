@@ -326,9 +326,9 @@ impl Trial {
         TRIAL.set(None);
         Machine::power_on(scenario.model, scenario.is_amd);
         let pmus = if scenario.is_amd {
-            crate::ibs::register()
+            crate::amd_driver::register()
         } else {
-            crate::intel::register()
+            crate::intel_driver::register()
         };
         let open = |&spec: &Spec| Account {
             spec,

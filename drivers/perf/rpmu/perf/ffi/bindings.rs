@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The declarations in `bindings.h`, as bindgen renders them.
+
+#![allow(
+    clippy::all,
+    clippy::arithmetic_side_effects,
+    clippy::as_underscore,
+    clippy::cast_lossless,
+    clippy::indexing_slicing,
+    clippy::ptr_as_ptr,
+    clippy::ref_as_ptr,
+    clippy::undocumented_unsafe_blocks,
+    dead_code,
+    improper_ctypes,
+    missing_docs,
+    non_camel_case_types,
+    non_snake_case,
+    non_upper_case_globals,
+    unreachable_pub,
+    unsafe_op_in_unsafe_fn
+)]
+
+pub use kernel::bindings::{
+    attribute, attribute_group, cpumask, device, device_attribute, kobject, module, mutex,
+    task_struct,
+};
+
+include!(env!("RPMU_BINDINGS"));

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What other modules can link to. */
+
+#include <linux/export.h>
+#include <rpmu/msr.h>
+
+EXPORT_SYMBOL_GPL(rpmu_msr_claim);
+EXPORT_SYMBOL_GPL(rpmu_msr_release);
+EXPORT_SYMBOL_GPL(rpmu_msr_claim_group);
+EXPORT_SYMBOL_GPL(rpmu_msr_release_group);
+EXPORT_SYMBOL_GPL(rpmu_msr_add_group);
+
+/*
+ * Generic and inline Rust code is compiled into the module that uses it, and can call anything in
+ * our crates and helpers. Kbuild lists those symbols.
+ */
+#define EXPORT_TO_RUST(symbol)	\
+	extern int symbol;	\
+	EXPORT_SYMBOL_NS_GPL(symbol, "RPMU_RUST")
+
+#include "exports_generated.h"

@@ -1,0 +1,372 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory in which Intel's processors store PEBS records.
+//!
+//! The registers here make the processor write to memory, so no driver may name them.
+
+use super::kvm::{Guests, NoGuests};
+use crate::allocator::claim::Registers;
+use crate::ffi::bindings;
+use crate::pmu::request::errno;
+use crate::support::{
+    irq::IrqsOff,
+    log::may_log,
+    percpu::{self, PerCpu},
+    workspace::Guarded,
+};
+use crate::x86::msr::{rdmsr, wrmsr};
+use core::{
+    mem,
+    ptr::{self, NonNull},
+    sync::atomic::{
+        AtomicBool, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+};
+use hw::intel::{
+    counters::Core,
+    pebs::{Demand, Format},
+    record::Words,
+};
+use kernel::{prelude::*, sync::Arc};
+use perf_base::abi::{branch::Stack, Refusal};
+
+const PEBS_ENABLE: u32 = 0x3f1;
+const PEBS_DATA_CFG: u32 = 0x3f2;
+const PEBS_BASE: u32 = 0x3f4;
+const PEBS_INDEX: u32 = 0x3f5;
+const DS_AREA: u32 = 0x600;
+
+const PAGES_SHIFT: u64 = 4;
+const BYTES: u64 = 4096 << PAGES_SHIFT;
+/// Leaves room for a record of every counter after the interrupt has been raised.
+const BATCH_BYTES: u64 = BYTES / 4 * 3;
+/// The shortest record.
+const RECORD_BYTES: u64 = 32;
+
+/// The debug store's management area.
+#[repr(C)]
+struct DebugStore {
+    branch_trace: [u64; 4],
+    base: AtomicU64,
+    index: AtomicU64,
+    end: AtomicU64,
+    threshold: AtomicU64,
+    reloads: [AtomicU64; 48],
+}
+
+/// What one CPU needs, apart from the records.
+#[repr(C, align(64))]
+struct State {
+    debug_store: DebugStore,
+    /// Whether we have pointed the registers here. If so, `found` has their earlier values.
+    installed: AtomicBool,
+    found: [AtomicU64; 2],
+    /// Whoever has this is draining the buffer.
+    stack: Guarded<Stack>,
+}
+
+/// Zeroed, physically contiguous and naturally aligned memory near one CPU.
+///
+/// # Invariants
+///
+/// The pointer is ours, and came from `kzalloc`.
+struct Near<T>(NonNull<T>);
+
+impl<T> Near<T> {
+    /// # Safety
+    ///
+    /// Zeros are a valid `T`, which needs no dropping, and `cpu` is possible.
+    unsafe fn new(cpu: u32) -> Option<Self> {
+        let size = size_of::<T>().next_power_of_two();
+        // SAFETY: The caller's promise.
+        NonNull::new(unsafe { bindings::rpmu_kzalloc_near(size, cpu) }.cast()).map(Self)
+    }
+
+    #[inline]
+    fn get(&self) -> &T {
+        // SAFETY: The type's invariant.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Drop for Near<T> {
+    fn drop(&mut self) {
+        // SAFETY: The type's invariant.
+        unsafe { kernel::bindings::kfree(self.0.as_ptr().cast()) };
+    }
+}
+
+type Memory = (Near<State>, Near<[AtomicU64; BYTES as usize / 8]>);
+
+/// `None` if the allocation failed.
+struct Allocation(Option<Memory>);
+
+// SAFETY: It owns its memory. All of that is atomic, or guarded.
+unsafe impl Send for Allocation {}
+// SAFETY: As above.
+unsafe impl Sync for Allocation {}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // It was left installed on a CPU that has since gone offline.
+        mem::forget(
+            self.0
+                .take_if(|(state, _)| state.get().installed.load(Acquire)),
+        );
+    }
+}
+
+/// A buffer for each CPU.
+pub struct Buffers {
+    cpus: PerCpu<Allocation>,
+    is_adaptive: bool,
+    guests: Arc<Guests>,
+    _no_guests: Option<NoGuests>,
+}
+
+/// The debug store has a linear address, which must mean the same whatever the CPU is running.
+fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
+    // SAFETY: No preconditions.
+    let remedy = if unsafe { bindings::rpmu_has_pti() } {
+        "page-table isolation is on: boot with pti=off"
+    } else if let Some(no_guests) = NoGuests::new(guests) {
+        return Ok(no_guests);
+    } else {
+        "a KVM guest could run: stop any guests and 'rmmod kvm_intel'"
+    };
+    if may_log() {
+        pr_warn!("no precise events while {remedy}, or use the kernel's own driver\n");
+    }
+    Err(errno(Refusal::Unsupported))
+}
+
+impl Buffers {
+    /// Gives `EOPNOTSUPP`, and logs the remedy, where records could not be stored safely.
+    pub fn new(format: Format, guests: &Arc<Guests>) -> Result<Self> {
+        let is_adaptive = format != Format::Architectural;
+        let no_guests = is_adaptive.then(|| allow_debug_store(guests)).transpose()?;
+        let mut is_complete = true;
+        let cpus = PerCpu::new(|cpu| {
+            // SAFETY: Both types are plain numbers, and the CPU is possible.
+            let memory = unsafe { Near::new(cpu).zip(Near::new(cpu)) };
+            is_complete &= memory.is_some();
+            Allocation(memory)
+        })?;
+        is_complete
+            .then_some(Self {
+                cpus,
+                is_adaptive,
+                guests: guests.clone(),
+                _no_guests: no_guests,
+            })
+            .ok_or(ENOMEM)
+    }
+
+    /// Whether records may wait in the buffer.
+    ///
+    /// Architectural PEBS goes on within guests, and the core labels a sample as the host's or a
+    /// guest's by what runs when it is delivered.
+    #[inline]
+    pub fn can_batch(&self) -> bool {
+        !self.guests.may_run()
+    }
+
+    /// This CPU's buffer, for the owner of the PEBS registers.
+    #[inline]
+    pub fn on<'a>(&'a self, claimed: Registers<'a, Core>) -> Buffer<'a> {
+        self.here(claimed.irqs_off())
+    }
+
+    #[inline]
+    fn here<'a>(&'a self, irqs: IrqsOff<'a>) -> Buffer<'a> {
+        // SAFETY: `new` made sure that every CPU has its memory.
+        let (state, words) = unsafe { self.cpus.this_cpu(irqs).0.as_ref().unwrap_unchecked() };
+        Buffer {
+            state: state.get(),
+            words: words.get(),
+            is_adaptive: self.is_adaptive,
+            irqs,
+        }
+    }
+}
+
+impl Drop for Buffers {
+    /// Uninstalls any buffer that the driver has left installed.
+    fn drop(&mut self) {
+        /// # Safety
+        ///
+        /// `buffers` is a live [`Buffers`], and interrupts are off.
+        unsafe extern "C" fn uninstall(buffers: *mut c_void) {
+            // SAFETY: The caller's promise.
+            unsafe { (*buffers.cast::<Buffers>()).here(IrqsOff::new()) }.uninstall();
+        }
+
+        let mut states = self.cpus.all().filter_map(|cpu| cpu.0.as_ref());
+        if states.any(|(state, _)| state.get().installed.load(Acquire)) {
+            // SAFETY: The call waits. Only a complete set of buffers can have been installed.
+            unsafe {
+                bindings::rpmu_on_each_cpu(Some(uninstall), ptr::from_ref(self).cast_mut().cast())
+            };
+        }
+    }
+}
+
+/// One CPU's buffer, on that CPU. The counters must be paused for all but [`Buffer::pending`].
+pub struct Buffer<'a> {
+    state: &'a State,
+    words: &'a Words,
+    is_adaptive: bool,
+    irqs: IrqsOff<'a>,
+}
+
+impl<'a> Buffer<'a> {
+    /// The register that starts the storing, the one that says where, and a second to hand back.
+    fn registers(&self) -> [u32; 3] {
+        if self.is_adaptive {
+            [PEBS_ENABLE, DS_AREA, PEBS_DATA_CFG]
+        } else {
+            [PEBS_INDEX, PEBS_BASE, PEBS_INDEX]
+        }
+    }
+
+    /// Set while any buffer is installed on this CPU.
+    fn cpu_has_buffer(&self) -> &AtomicBool {
+        let flag = percpu::here(self.irqs, &raw mut bindings::rpmu_has_pebs_buffer);
+        // SAFETY: The per-CPU variable is static, and is only accessed through this.
+        unsafe { AtomicBool::from_ptr(flag) }
+    }
+
+    /// The value of the register that says where records go, if they are to go here.
+    fn address(&self) -> u64 {
+        if self.is_adaptive {
+            ptr::from_ref(&self.state.debug_store) as u64
+        } else {
+            // SAFETY: The words are from `kzalloc`, and so in the direct map.
+            unsafe { bindings::rpmu_virt_to_phys(self.words.as_ptr().cast()) | PAGES_SHIFT }
+        }
+    }
+
+    /// Empties the buffer, which is installed.
+    #[inline]
+    fn rewind(&self) {
+        const THRESHOLD_ENABLE: u64 = 1 << 32;
+
+        let store = &self.state.debug_store;
+        let base = store.base.load(Relaxed);
+        if self.is_adaptive {
+            store.index.store(base, Release);
+        } else {
+            let threshold = store.threshold.load(Relaxed).wrapping_sub(base) >> 4;
+            // SAFETY: The offset is zero, in a buffer of ours.
+            unsafe { wrmsr(PEBS_INDEX, THRESHOLD_ENABLE | (threshold << 36)) };
+        }
+    }
+
+    /// Has the processor store records here, as `demand` asks. Any that were here are lost.
+    ///
+    /// It does nothing while another buffer is installed on this CPU, for this one would later hand
+    /// back that one's address.
+    pub fn install(&self, demand: &Demand) {
+        let (state, store) = (self.state, &self.state.debug_store);
+        if !state.installed.load(Acquire) && self.cpu_has_buffer().swap(true, Acquire) {
+            return;
+        }
+        let base = self.words.as_ptr() as u64;
+        let threshold = if demand.urgent {
+            RECORD_BYTES
+        } else {
+            BATCH_BYTES
+        };
+        store.base.store(base, Relaxed);
+        store.index.store(base, Relaxed);
+        store.end.store(base.wrapping_add(BYTES), Relaxed);
+        store.threshold.store(base.wrapping_add(threshold), Relaxed);
+
+        let [_, place, other] = self.registers();
+        // SAFETY: The memory is ours and is not freed while it is installed. The processor keeps
+        // within its bounds. A debug store is mapped in whatever runs; see `allow_debug_store`.
+        unsafe {
+            // Even an installed buffer loses the register if the CPU is reset.
+            let found = rdmsr(place);
+            if found != self.address() {
+                state.found[0].store(found, Relaxed);
+                state.found[1].store(rdmsr(other), Relaxed);
+                wrmsr(place, self.address());
+            }
+            if self.is_adaptive {
+                wrmsr(PEBS_DATA_CFG, demand.groups);
+                wrmsr(PEBS_ENABLE, demand.counters);
+            }
+        }
+        self.rewind();
+        state.installed.store(true, Release);
+    }
+
+    /// Hands the registers back as they were, for the built-in driver keeps copies of them.
+    pub fn uninstall(&self) {
+        if !self.state.installed.swap(false, Acquire) {
+            return;
+        }
+        let [switch, place, other] = self.registers();
+        if rdmsr(place) == self.address() {
+            // SAFETY: This stops the storing, and then restores what the kernel had set up. The
+            // kernel rewrites the register before it frees that, and it has not.
+            unsafe {
+                wrmsr(switch, 0);
+                wrmsr(place, self.state.found[0].load(Relaxed));
+                wrmsr(other, self.state.found[1].load(Relaxed));
+            }
+        }
+        self.cpu_has_buffer().store(false, Release);
+    }
+
+    /// For adaptive PEBS: sets one of the values that counters reload themselves with.
+    #[inline]
+    pub fn set_reload(&self, place: usize, value: u64) {
+        if let Some(reload) = self.state.debug_store.reloads.get(place) {
+            reload.store(value, Release);
+        }
+    }
+
+    #[inline]
+    fn filled(&self) -> Option<&'a Words> {
+        const OFFSET: u64 = 0x7ff_fff0;
+
+        let store = &self.state.debug_store;
+        let bytes = match self.state.installed.load(Acquire) {
+            false => return None,
+            true if self.is_adaptive => store
+                .index
+                .load(Acquire)
+                .wrapping_sub(store.base.load(Relaxed)),
+            true => rdmsr(PEBS_INDEX) & OFFSET,
+        };
+        self.words
+            .get(..(bytes.min(BYTES) >> 3) as usize)
+            .filter(|words| !words.is_empty())
+    }
+
+    /// The records that it holds, even if they are being drained.
+    #[inline]
+    pub fn pending(&self) -> &'a Words {
+        self.filled().unwrap_or_default()
+    }
+
+    /// Passes `serve` any records, with room for a branch stack, and then empties the buffer.
+    ///
+    /// Returns whether there were any. If it has interrupted another call, that one has them.
+    #[inline]
+    pub fn drain(&self, serve: impl FnOnce(&Words, &mut Stack)) -> bool {
+        self.state.stack.with(|stack| {
+            let Some((stack, words)) = stack.and_then(|stack| Some((stack, self.filled()?))) else {
+                return false;
+            };
+            serve(words, stack);
+            if self.state.installed.load(Acquire) {
+                self.rewind();
+            }
+            true
+        })
+    }
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tokens, which prove where a hook is running.
+
+use super::{
+    driver::Pmu, event::Active, fault::Fault, instance::Instance, overflow::Overflow,
+    schedule::CpuState, stats::Outcome,
+};
+use crate::arch;
+use crate::ffi::bindings;
+use crate::support::{irq::IrqsOff, percpu};
+use perf_base::placement::{Slot, Slots};
+
+/// This CPU's part of the PMU, from any context.
+///
+/// # Invariants
+///
+/// `state` is this CPU's. No event leaves it during `'a`, except by the hand of the token's maker.
+pub struct Local<'a, P: Pmu> {
+    pub(crate) instance: &'a Instance<P>,
+    pub(crate) state: &'a CpuState<P>,
+    irqs: IrqsOff<'a>,
+}
+
+impl<P: Pmu> Clone for Local<'_, P> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P: Pmu> Copy for Local<'_, P> {}
+
+impl<'a, P: Pmu> Local<'a, P> {
+    /// Events are removed only by their own CPU and never from an NMI, hence the invariant.
+    #[inline]
+    pub(crate) fn new(instance: &'a Instance<P>, irqs: IrqsOff<'a>) -> Self {
+        Self {
+            instance,
+            state: instance.cpus.this_cpu(irqs),
+            irqs,
+        }
+    }
+
+    /// What register access takes.
+    #[inline]
+    pub fn irqs_off(self) -> IrqsOff<'a> {
+        self.irqs
+    }
+
+    /// The driver's state for this CPU.
+    #[inline]
+    pub fn shared(self) -> &'a P::Shared {
+        &self.state.shared
+    }
+
+    /// The counters that have an event.
+    #[inline]
+    pub fn occupied(self) -> Slots {
+        self.state.occupied()
+    }
+
+    /// The event on a counter.
+    #[inline]
+    pub fn event(self, slot: Slot) -> Option<Active<'a, P>> {
+        self.state
+            .published(slot)
+            // SAFETY: An event is unpublished before it is freed; see the type's invariant.
+            .map(|event| unsafe { Active::new(event, slot) })
+    }
+
+    /// The events that have a counter, running or not.
+    #[inline]
+    pub fn events(self) -> impl Iterator<Item = Active<'a, P>> {
+        self.occupied().filter_map(move |slot| self.event(slot))
+    }
+
+    /// Says that an NMI is on its way which the driver may no longer be able to recognise.
+    ///
+    /// The wrapper then claims one NMI before the kernel takes it for unknown. It does so by itself
+    /// for an overflow that [`Pmu::halt`] reports.
+    #[inline]
+    pub fn expect_nmi(self) {
+        self.state.late_nmis.owe_one();
+    }
+
+    /// Counts `fault` as spurious, and has it logged at a limited rate.
+    #[cold]
+    pub fn report(self, fault: Fault) {
+        self.state.stats.count(Outcome::Spurious);
+        // SAFETY: A core stays on the heap.
+        unsafe { self.instance.faults.report(fault) };
+    }
+}
+
+/// This CPU's part of the PMU, from the scheduling hooks. Those never nest or run in an NMI.
+pub struct Sched<'a, P: Pmu> {
+    /// What every context has.
+    pub local: Local<'a, P>,
+    /// The driver's scheduling state for this CPU.
+    pub plan: &'a mut P::Plan,
+}
+
+impl<'a, P: Pmu> Sched<'a, P> {
+    /// For samples that the hardware took earlier and has kept. Nothing was interrupted, so each
+    /// must bring its own address.
+    #[inline]
+    pub fn sampler(&self) -> Sampler<'a, P> {
+        // SAFETY: There are no registers, and `in_nmi` is false.
+        unsafe { Sampler::new(self.local, core::ptr::null_mut(), false) }
+    }
+}
+
+/// This CPU's part of the PMU, where samples can be taken: above all, in its interrupt handler.
+///
+/// # Invariants
+///
+/// `regs` are null or the interrupted registers, and valid for `'a`. `in_nmi` is true only in an
+/// NMI.
+pub struct Sampler<'a, P: Pmu> {
+    /// What every context has.
+    pub local: Local<'a, P>,
+    pub(crate) regs: *mut bindings::pt_regs,
+    in_nmi: bool,
+}
+
+impl<'a, P: Pmu> Sampler<'a, P> {
+    /// # Safety
+    ///
+    /// The caller upholds the type's invariant.
+    #[inline]
+    pub(crate) unsafe fn new(
+        local: Local<'a, P>,
+        regs: *mut bindings::pt_regs,
+        in_nmi: bool,
+    ) -> Self {
+        Self {
+            local,
+            regs,
+            in_nmi,
+        }
+    }
+
+    /// Where to build a sample, unless its `is_taken` is set. That happens only if a driver has made
+    /// a [`Sched`] of its own, in a hook that emitting calls or an NMI runs.
+    #[inline]
+    pub(crate) fn frame(&self) -> *mut bindings::rpmu_frame {
+        let frames = percpu::here(self.local.irqs, &raw mut bindings::rpmu_frames);
+        // SAFETY: It is this CPU's copy of the variable.
+        unsafe {
+            if self.in_nmi {
+                &raw mut (*frames).in_nmi
+            } else {
+                &raw mut (*frames).outside_nmi
+            }
+        }
+    }
+
+    /// Whether user code was interrupted.
+    #[inline]
+    pub fn interrupted_user(&self) -> bool {
+        // SAFETY: By the type's invariant, `regs` is null or valid.
+        unsafe { self.regs.as_ref() }.is_some_and(arch::user_mode)
+    }
+
+    /// Reports an overflow whose event has been stopped or removed since.
+    #[cold]
+    pub fn late(&self) {
+        self.local.state.stats.count(Outcome::Late);
+    }
+
+    /// Reports that `event`'s counter has interrupted, `events` after it was programmed.
+    #[inline]
+    pub fn overflow(&self, event: Active<'a, P>, events: u64) -> Overflow<'_, P> {
+        Overflow::new(self, event, events)
+    }
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a driver implements.
+
+use super::{
+    context::{Local, Sampler, Sched},
+    event::Active,
+    request::{Accepted, Request},
+};
+use crate::support::irq::IrqsOff;
+use kernel::prelude::*;
+
+/// A PMU with up to 32 counters on each CPU.
+///
+/// The [crate's documentation](crate) says where each kind of hook runs. An event goes through
+/// `init`; then any number of times `added`, rounds of `load`, `enable` and `halt`, and
+/// `removed`; and then its data is dropped.
+///
+/// A *piece* is the number of events after which the counter must interrupt. It obeys the
+/// event's [`Accepted::limits`], and may be only part of a sampling period.
+#[vtable]
+pub trait Pmu: Sized + Send + Sync + 'static {
+    /// The data of one event. Dropping it may sleep.
+    type Event: Send + Sync;
+    /// Per-CPU state that NMIs can reach, and so is never `&mut`.
+    type Shared: Default + Send + Sync;
+    /// Per-CPU state that only scheduling can reach.
+    type Plan: Default + Send;
+
+    /// Whether a counter can overflow as [`Pmu::halt`] stops it, and leave no trace but its NMI.
+    ///
+    /// The wrapper then claims one NMI after every stop, which may be someone else's. Otherwise it
+    /// does so only after a halt that reports a whole piece, or after [`Local::expect_nmi`].
+    const HALTING_LOSES_OVERFLOWS: bool = true;
+
+    /// Validates a new event. The wrapper then checks that its group fits on the counters.
+    fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Self::Event>>;
+
+    /// Validates a period given through `PERF_EVENT_IOC_PERIOD`. May sleep.
+    fn check_period(&self, _event: &Self::Event, _period: u64) -> Result {
+        Ok(())
+    }
+
+    /// Whether `new` can join `others` on one CPU, counters permitting. This too decides both
+    /// whether a group is valid and whether an event is scheduled; so it must not sleep.
+    fn fits_beside<'a, I>(&self, _new: &Self::Event, _others: impl Fn() -> I) -> bool
+    where
+        I: Iterator<Item = &'a Self::Event>,
+    {
+        true
+    }
+
+    /// Programs the event's halted counter with `piece`, and leaves it halted.
+    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+
+    /// Lets the counter run.
+    fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+
+    /// Halts the counter, which may be halted already. Returns the events since it got `piece`.
+    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64;
+
+    /// The events since the counter got `piece`, if that can be read while it runs.
+    fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _piece: u64) -> Option<u64> {
+        None
+    }
+
+    /// The event has been given a counter. It is not yet among [`Local::events`].
+    fn added(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}
+
+    /// The event has stopped and lost its counter. It is no longer among [`Local::events`].
+    ///
+    /// An event that moves to make room for another is removed and added again.
+    fn removed(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}
+
+    /// The core is about to change this CPU's events, which should hold still meanwhile.
+    fn pause(&self, _cx: Sched<'_, Self>) {}
+
+    /// The changes are complete.
+    fn resume(&self, _cx: Sched<'_, Self>) {}
+
+    /// The current task is about to leave this CPU, under an event with
+    /// [`Accepted::sees_task_switches`]. The PMU is paused. Related tasks exchange their events
+    /// without those being added or removed.
+    ///
+    /// `memory` is the task's [`TaskMemory`](crate::TaskMemory), and is empty if it has none.
+    fn task_leaving(&self, _cx: Sched<'_, Self>, _memory: &mut [u64]) {}
+
+    /// Like [`Pmu::task_leaving`], for the task that is about to run.
+    fn task_entering(&self, _cx: Sched<'_, Self>, _memory: &mut [u64]) {}
+
+    /// Whether this CPU has the PMU, if that is [`Description::hybrid`](crate::Description).
+    fn is_on_this_cpu(&self, _irqs: IrqsOff<'_>) -> bool {
+        true
+    }
+
+    /// The PMU is being registered, or this CPU is back from hotplug or sleep with its registers
+    /// reset. Any events on it are stopped, and are started again afterwards.
+    ///
+    /// An error fails the registration. Later it is ignored, so that the CPU still comes up.
+    fn cpu_online(&self, _cx: Sched<'_, Self>) -> Result {
+        Ok(())
+    }
+
+    /// The reverse of [`Pmu::cpu_online`]. There may still be events, stopped.
+    ///
+    /// It also runs before a reboot or `kexec`, after every event has been removed.
+    fn cpu_offline(&self, _cx: Sched<'_, Self>) {}
+}
+
+/// A PMU whose counters cannot interrupt, and so are looked at from a timer.
+pub trait Polled: Pmu {
+    /// The nanoseconds between looks, of which there are at least 10,000.
+    const INTERVAL: u64;
+
+    /// Reports each counter that has finished its piece. It runs in the timer's interrupt while
+    /// the CPU has an event.
+    fn poll(&self, cx: Sampler<'_, Self>);
+}

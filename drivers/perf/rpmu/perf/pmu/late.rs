@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps track of NMIs that may still come after their counter was stopped.
+
+use crate::ffi::bindings;
+use core::sync::atomic::{
+    AtomicBool, AtomicU64, AtomicUsize,
+    Ordering::{Relaxed, SeqCst},
+};
+
+/// How long after a counter halts its last NMI may still come, in nanoseconds. Hardware takes
+/// microseconds; the rest is for a hypervisor that deschedules us.
+const LATE_NMI_WINDOW: u64 = 1_000_000_000;
+
+/// Unlike jiffies, this clock goes on during a run of NMIs.
+#[inline]
+fn now() -> u64 {
+    // SAFETY: It is safe in any context.
+    unsafe { bindings::sched_clock() }
+}
+
+/// Whether one CPU may still get an NMI that has nothing to serve.
+#[derive(Default)]
+pub(crate) struct LateNmis {
+    deadline: AtomicU64,
+    /// Whether one is likely enough that the next NMI with no other cause is taken for it.
+    is_owed: AtomicBool,
+    last_interrupted: AtomicUsize,
+}
+
+impl LateNmis {
+    pub(crate) fn allow(&self) {
+        self.deadline
+            .store(now().wrapping_add(LATE_NMI_WINDOW), SeqCst);
+    }
+
+    pub(crate) fn owe_one(&self) {
+        self.allow();
+        self.is_owed.store(true, SeqCst);
+    }
+
+    /// Whether one was owed, which it no longer is.
+    pub(crate) fn take_owed(&self) -> bool {
+        self.is_owed.swap(false, SeqCst)
+    }
+
+    pub(crate) fn are_expected(&self) -> bool {
+        now() < self.deadline.load(Relaxed)
+    }
+
+    /// Notes that an NMI which interrupted `address` served an overflow.
+    ///
+    /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
+    /// short period it finds the next overflow, and so on: the allowance must last as long.
+    #[inline]
+    pub(crate) fn served(&self, address: usize) {
+        if self.last_interrupted.load(Relaxed) == address && self.are_expected() {
+            self.allow();
+        }
+        self.last_interrupted.store(address, Relaxed);
+    }
+}

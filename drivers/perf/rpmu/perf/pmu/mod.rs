@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The safe wrapper over the perf core. It knows no architecture and no vendor.
+//!
+//! C header: `include/linux/perf_event.h`
+
+mod callbacks;
+pub(crate) mod context;
+pub(crate) mod driver;
+pub(crate) mod event;
+pub(crate) mod fault;
+pub(crate) mod instance;
+pub(crate) mod late;
+mod open;
+pub(crate) mod overflow;
+mod poll;
+pub(crate) mod registration;
+pub(crate) mod request;
+pub(crate) mod sample;
+pub(crate) mod schedule;
+pub mod stats;
+pub mod sysfs;
+pub(crate) mod task_memory;
+pub(crate) mod type_numbers;

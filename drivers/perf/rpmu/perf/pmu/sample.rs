@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the hardware knows about a sample, and the form in which the core takes it.
+
+use crate::arch;
+use crate::compat::skid::hide_skid;
+use crate::ffi::bindings;
+use core::ptr;
+use perf_base::abi::{
+    branch::{Stack, DEPTH},
+    memory, sample, Registers,
+};
+
+/// A record's size has 16 bits, and it also holds a call chain and a user stack.
+const MAX_RAW_WORDS: usize = 1024;
+
+/// The fields that describe the interrupted context, whatever address the hardware reports.
+const FROM_REGISTERS: u64 =
+    CALL_CHAIN | sample::REGS_USER | sample::REGS_INTR | bindings::PERF_SAMPLE_STACK_USER as u64;
+const CALL_CHAIN: u64 = bindings::PERF_SAMPLE_CALLCHAIN as u64;
+
+/// What the hardware knows about a sample. The core adds the rest, and drops what the event did
+/// not ask for.
+#[derive(Default)]
+#[must_use]
+pub struct Sample<'a> {
+    /// With whether it is exact.
+    ip: Option<(u64, bool)>,
+    registers: Option<&'a Registers>,
+    time: Option<u64>,
+    raw: Option<&'a [u32]>,
+    memory: Option<memory::Access>,
+    branches: Option<(&'a mut Stack, bool)>,
+}
+
+impl<'a> Sample<'a> {
+    /// A sample of the interrupted instruction.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Attributes it to exactly this instruction instead.
+    #[inline]
+    pub fn exact_ip(self, ip: Option<u64>) -> Self {
+        Self {
+            ip: ip.map(|ip| (ip, true)),
+            ..self
+        }
+    }
+
+    /// Attributes it to an instruction that is `exact`ly the cause of the event or else near it,
+    /// with the `registers` of that moment if they are known.
+    #[inline]
+    pub fn at(self, ip: u64, exact: bool, registers: Option<&'a Registers>) -> Self {
+        Self {
+            ip: Some((ip, exact)),
+            registers,
+            ..self
+        }
+    }
+
+    /// Dates it, by a [`Clock`](crate::Clock). An event with a clock of its own ignores this.
+    #[inline]
+    pub fn time(self, time: Option<u64>) -> Self {
+        Self { time, ..self }
+    }
+
+    /// Adds a payload in the driver's own format. One of more than 4 KiB is left out.
+    #[inline]
+    pub fn raw(self, words: &'a [u32]) -> Self {
+        Self {
+            raw: Some(words).filter(|words| words.len() <= MAX_RAW_WORDS),
+            ..self
+        }
+    }
+
+    /// Adds the instruction's memory access.
+    #[inline]
+    pub fn memory(self, memory: Option<memory::Access>) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// Adds a branch stack, which the core may shorten.
+    ///
+    /// Nothing in a record says whether it has the counts. perf expects them exactly when some
+    /// member of the event's group is logged.
+    #[inline]
+    pub fn branches(self, stack: &'a mut Stack, with_counts: bool) -> Self {
+        Self {
+            branches: Some((stack, with_counts)),
+            ..self
+        }
+    }
+
+    /// Puts the sample into `frame`, and returns the data and registers to give the core.
+    ///
+    /// # Safety
+    ///
+    /// `event` is active on this CPU, whose interrupts are off. `interrupted` is null, or the
+    /// interrupted registers. `frame` is the caller's alone, and is used only during `'a`.
+    #[inline(always)]
+    pub(crate) unsafe fn build(
+        self,
+        frame: *mut bindings::rpmu_frame,
+        event: *mut bindings::perf_event,
+        period: u64,
+        interrupted: *mut bindings::pt_regs,
+    ) -> (*mut bindings::perf_sample_data, *mut bindings::pt_regs) {
+        // SAFETY: The caller's promise; an event's sample type never changes. The core reads a
+        // field of `data` only if its flag is set, and each is written with its flag.
+        unsafe {
+            let (data, raw, regs) = (
+                &raw mut (*frame).data,
+                &raw mut (*frame).raw,
+                &raw mut (*frame).regs,
+            );
+            let wanted = (*event).attr.sample_type;
+            bindings::rpmu_perf_sample_data_init(data, period);
+            if let Some(words) = self.raw.filter(|_| wanted & sample::RAW != 0) {
+                raw.write_bytes(0, 1);
+                (*raw).frag.data = words.as_ptr().cast_mut().cast();
+                (*raw).frag.size = size_of_val(words) as u32;
+                bindings::rpmu_perf_sample_save_raw_data(data, event, raw);
+            }
+            if let Some((stack, with_counts)) = self.branches {
+                stack.len = stack.len.min(DEPTH as u64);
+                let stack = ptr::from_mut(stack);
+                let counts = if with_counts {
+                    (&raw mut (*stack).counts).cast()
+                } else {
+                    ptr::null_mut()
+                };
+                bindings::rpmu_perf_sample_save_brstack(data, event, stack.cast(), counts);
+            }
+            if let Some(access) = self.memory {
+                save_memory(data, wanted, &access);
+            }
+            if let Some(time) = self.time.filter(|_| (*event).attr.use_clockid() == 0) {
+                (*data).time = time;
+                (*data).sample_flags |= sample::TIME;
+            }
+            if self.registers.is_none() {
+                hide_skid(data, event, interrupted, self.ip.is_some());
+            }
+            if interrupted.is_null() {
+                regs.write_bytes(0, 1);
+            } else if self.ip.is_some() {
+                regs.copy_from_nonoverlapping(interrupted, 1);
+            } else {
+                return (data, interrupted);
+            }
+            if let Some((ip, exact)) = self.ip {
+                if wanted & FROM_REGISTERS != 0 && !interrupted.is_null() {
+                    (*data).ip = ip;
+                    (*data).sample_flags |= sample::IP;
+                    describe_context(data, event, interrupted, self.registers.is_none());
+                }
+                arch::set_ip(&mut *regs, ip, exact, self.registers);
+            }
+            (data, regs)
+        }
+    }
+}
+
+/// Unwinding needs registers that match the stack, so this has the core do it early. With
+/// `registers`, the sample also shows those of the interrupted context.
+///
+/// # Safety
+///
+/// As for `perf_prepare_sample`.
+unsafe fn describe_context(
+    data: *mut bindings::perf_sample_data,
+    event: *mut bindings::perf_event,
+    interrupted: *mut bindings::pt_regs,
+    registers: bool,
+) {
+    // SAFETY: The caller's promise. The core passes over the fields that are flagged as done.
+    unsafe {
+        let postponed = if registers {
+            0
+        } else {
+            !(*data).sample_flags & !CALL_CHAIN
+        };
+        (*data).sample_flags |= postponed;
+        bindings::rpmu_perf_prepare_sample(data, event, interrupted);
+        (*data).sample_flags &= !postponed;
+    }
+}
+
+/// # Safety
+///
+/// `data` has been through `perf_sample_data_init`.
+#[inline(always)]
+unsafe fn save_memory(data: *mut bindings::perf_sample_data, wanted: u64, access: &memory::Access) {
+    let weight = access.latency.map(|latency| {
+        let parts = (u64::from(latency.instruction) << 32) | (u64::from(latency.retire) << 48);
+        u64::from(latency.access)
+            | if wanted & sample::WEIGHT_STRUCT != 0 {
+                parts
+            } else {
+                0
+            }
+    });
+    // SAFETY: The caller's promise. Each of these fields is one `u64`.
+    unsafe {
+        let save = move |field: *mut u64, flags: u64, value: Option<u64>| {
+            if let Some(value) = value.filter(|_| wanted & flags != 0) {
+                field.write(value);
+                (*data).sample_flags |= flags;
+            }
+        };
+        save(
+            (&raw mut (*data).data_src).cast(),
+            sample::DATA_SRC,
+            Some(access.source.0),
+        );
+        save(&raw mut (*data).addr, sample::ADDR, access.address);
+        save(
+            &raw mut (*data).phys_addr,
+            sample::PHYS_ADDR,
+            access.physical,
+        );
+        save(
+            (&raw mut (*data).weight).cast(),
+            sample::WEIGHT | sample::WEIGHT_STRUCT,
+            weight,
+        );
+    }
+}

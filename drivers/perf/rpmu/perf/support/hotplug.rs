@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tells a PMU when a CPU comes and goes, through hotplug, system sleep, a reboot or `kexec`.
+
+use super::irq::{with_irqs_off, IrqsOff};
+use crate::ffi::bindings;
+use core::sync::atomic::{AtomicBool, Ordering};
+use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
+
+/// Each runs on the CPU in question, outside any NMI and any perf callback.
+pub(crate) trait Hooks: Send + Sync {
+    /// # Safety
+    ///
+    /// The caller is in the context described above.
+    unsafe fn online(&self, irqs: IrqsOff<'_>) -> Result;
+
+    /// # Safety
+    ///
+    /// The caller is in the context described above.
+    unsafe fn offline(&self, irqs: IrqsOff<'_>);
+
+    /// Leaves the hardware idle for whatever runs after this kernel.
+    ///
+    /// # Safety
+    ///
+    /// The caller is in the context described above.
+    unsafe fn shut_down(&self, irqs: IrqsOff<'_>);
+}
+
+struct Node {
+    instance: Opaque<bindings::hlist_node>,
+    syscore: Opaque<bindings::syscore>,
+    /// Once set, a failing hook no longer keeps a CPU from coming up.
+    established: AtomicBool,
+    hooks: Arc<dyn Hooks>,
+}
+
+/// Runs `online` on every CPU as it is created, and `offline` as it is dropped.
+///
+/// # Invariants
+///
+/// `node` is the one instance of the hotplug state `state`, and is registered for system sleep and
+/// shutdown.
+pub(crate) struct Watcher {
+    node: KBox<Node>,
+    state: c_int,
+}
+
+// SAFETY: The kernel's lists have their own locks, and may be left from any task.
+unsafe impl Send for Watcher {}
+// SAFETY: It has no methods.
+unsafe impl Sync for Watcher {}
+
+impl Watcher {
+    pub(crate) fn new(name: &'static CStr, hooks: Arc<dyn Hooks>) -> Result<Self> {
+        static SLEEP: bindings::syscore_ops = bindings::syscore_ops {
+            suspend: Some(suspend),
+            resume: Some(resume),
+            shutdown: Some(shutdown),
+        };
+
+        let node = Node {
+            instance: Opaque::zeroed(),
+            syscore: Opaque::zeroed(),
+            established: AtomicBool::new(false),
+            hooks,
+        };
+        let node = KBox::new(node, GFP_KERNEL)?;
+        // SAFETY: The name is static, and the callbacks get only the instance added below.
+        let state = unsafe {
+            bindings::rpmu_cpuhp_setup_state_multi(name.as_char_ptr(), Some(up), Some(down))
+        };
+        to_result(state)?;
+        // SAFETY: The state is ours. `node` is on the heap, and leaves both lists before it is
+        // freed. If the instance cannot be added, the kernel has undone every `up`.
+        unsafe {
+            to_result(bindings::rpmu_cpuhp_state_add_instance(
+                state,
+                node.instance.get(),
+            ))
+            .inspect_err(|_| bindings::rpmu_cpuhp_remove_multi_state(state))?;
+            let syscore = node.syscore.get();
+            (*syscore).ops = &SLEEP;
+            (*syscore).data = node.instance.get().cast();
+            bindings::register_syscore(syscore);
+        }
+        node.established.store(true, Ordering::Relaxed);
+        Ok(Self { node, state })
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        // SAFETY: The type's invariant.
+        unsafe {
+            bindings::unregister_syscore(self.node.syscore.get());
+            bindings::rpmu_cpuhp_state_remove_instance(self.state, self.node.instance.get());
+            bindings::rpmu_cpuhp_remove_multi_state(self.state);
+        }
+    }
+}
+
+/// # Safety
+///
+/// `instance` is part of a [`Node`] that outlives `'a`.
+unsafe fn node<'a>(instance: *mut bindings::hlist_node) -> &'a Node {
+    // SAFETY: The caller's promise.
+    unsafe { &*container_of!(Opaque::cast_from(instance), Node, instance) }
+}
+
+/// # Safety
+///
+/// The kernel calls this for a [`Watcher`]'s instance, in the CPU's own hotplug thread.
+unsafe extern "C" fn up(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_int {
+    // SAFETY: The caller's promise.
+    let (node, result) = unsafe {
+        (
+            node(instance),
+            with_irqs_off(|irqs| node(instance).hooks.online(irqs)),
+        )
+    };
+    match result {
+        Err(error) if !node.established.load(Ordering::Relaxed) => error.to_errno(),
+        _ => 0,
+    }
+}
+
+/// # Safety
+///
+/// As for [`up`].
+unsafe extern "C" fn down(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_int {
+    // SAFETY: The caller's promise.
+    with_irqs_off(|irqs| unsafe { node(instance).hooks.offline(irqs) });
+    0
+}
+
+/// # Safety
+///
+/// The kernel calls this with a [`Watcher`]'s data, on the one CPU that hotplug has left running.
+unsafe extern "C" fn suspend(instance: *mut c_void) -> c_int {
+    // SAFETY: The caller's promise.
+    unsafe { down(0, instance.cast()) }
+}
+
+/// # Safety
+///
+/// As for [`suspend`].
+unsafe extern "C" fn resume(instance: *mut c_void) {
+    // SAFETY: The caller's promise.
+    unsafe { up(0, instance.cast()) };
+}
+
+/// # Safety
+///
+/// The kernel calls this with a [`Watcher`]'s data, in a task. The other CPUs are still running.
+unsafe extern "C" fn shutdown(instance: *mut c_void) {
+    /// # Safety
+    ///
+    /// `instance` is a [`Watcher`]'s, interrupts are off, and no perf callback is running.
+    unsafe extern "C" fn on_this_cpu(instance: *mut c_void) {
+        // SAFETY: The caller's promise.
+        unsafe { node(instance.cast()).hooks.shut_down(IrqsOff::new()) };
+    }
+
+    // SAFETY: The call waits for every CPU. Perf callbacks run with interrupts off, so it cannot
+    // land within one.
+    unsafe { bindings::rpmu_on_each_cpu(Some(on_this_cpu), instance) };
+}

@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Rate-limited logging.
+//!
+//! C header: `include/linux/ratelimit.h`
+
+use crate::ffi::bindings;
+
+/// Whether a message may be logged now. Anyone who can open an event can have it refused, so the
+/// log is rationed.
+pub fn may_log() -> bool {
+    // SAFETY: No preconditions.
+    unsafe { bindings::rpmu_printk_ratelimit() }
+}
