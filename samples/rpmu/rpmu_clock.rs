@@ -35,7 +35,7 @@ struct ClockPmu;
 
 struct Event {
     exclude: Exclude,
-    /// When its counter was last given a piece. An NMI can read the event, hence the atomic.
+    /// When its counter was last given a hardware period. An NMI can read the event, hence the atomic.
     loaded_at: AtomicU64,
 }
 
@@ -79,18 +79,18 @@ impl Pmu for ClockPmu {
         ))
     }
 
-    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _piece: u64) {
+    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _hw_period: u64) {
         event.loaded_at.store(now(cx), Relaxed);
     }
 
     /// Time runs anyway.
-    fn enable(&self, _: Local<'_, Self>, _: Active<'_, Self>, _piece: u64) {}
+    fn enable(&self, _: Local<'_, Self>, _: Active<'_, Self>, _hw_period: u64) {}
 
-    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _piece: u64) -> u64 {
+    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _hw_period: u64) -> u64 {
         event.elapsed(cx)
     }
 
-    fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _piece: u64) -> Option<u64> {
+    fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _hw_period: u64) -> Option<u64> {
         Some(event.elapsed(cx))
     }
 }
@@ -101,7 +101,7 @@ impl Polled for ClockPmu {
     fn poll(&self, cx: Sampler<'_, Self>) {
         for event in cx.local.events() {
             let elapsed = event.elapsed(cx.local);
-            if !event.is_running() || elapsed < event.piece() {
+            if !event.is_running() || elapsed < event.hw_period() {
                 continue;
             }
             let mut overflow = cx.overflow(event, elapsed);
@@ -111,8 +111,8 @@ impl Polled for ClockPmu {
                 Some(due) => due.emit(Sample::new()),
                 None => {}
             }
-            // Hardware would now be given this piece. Our counter has already begun it.
-            let _piece = overflow.finish();
+            // Hardware would now be given this hardware period. Our counter has already begun it.
+            let _hw_period = overflow.finish();
         }
     }
 }

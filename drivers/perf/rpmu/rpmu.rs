@@ -12,10 +12,10 @@
     clippy::unwrap_used
 )]
 
-mod ibs;
+mod amd;
 mod intel;
 
-use hw::cpu::{Cpuid, Vendor};
+use hw::cpuid::{Cpuid, Vendor};
 use kernel::{debugfs::Dir, prelude::*};
 use perf::{allocator::Allocator, cpu::ThisCpu, stats, sysfs::Files};
 
@@ -54,7 +54,7 @@ fn faulty_register(address: u32) -> Error {
 
 /// Unloading drops the fields in order. So does a load that fails part way.
 struct Rpmu {
-    _ibs: Option<ibs::Driver>,
+    _amd: Option<amd::Driver>,
     _intel: Option<intel::Driver>,
     _stats: stats::Listing,
     _allocator: Allocator,
@@ -68,13 +68,13 @@ impl kernel::Module for Rpmu {
         );
         let debugfs = Dir::new(NAME);
         let mut this = Self {
-            _ibs: None,
+            _amd: None,
             _intel: None,
             _stats: stats::Listing::new(&debugfs)?,
             _allocator: Allocator::new(&debugfs)?,
         };
         match ThisCpu.vendor() {
-            Vendor::Amd if ibs => this._ibs = Some(ibs::Driver::new(module)?),
+            Vendor::Amd if ibs => this._amd = Some(amd::Driver::new(module)?),
             Vendor::Intel if intel => this._intel = Some(intel::Driver::new(module)?),
             Vendor::Other if ibs || intel => {
                 pr_err!("this is neither an AMD nor an Intel CPU: use the kernel's own driver\n");

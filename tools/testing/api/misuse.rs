@@ -8,7 +8,7 @@
 #![allow(dead_code, missing_docs, unused)]
 
 use hw::intel::{
-    counters::Core,
+    counters::CoreMsrs,
     lbr::{self, Lbr},
     LbrCaps,
 };
@@ -94,7 +94,7 @@ fn samples(due: Due<'_, Driver>) {
     due.emit(Sample::new());
 }
 
-fn registers(irqs: IrqsOff<'_>, caps: &LbrCaps, claim: Claim<Lbr>, other: Claim<Core>) {
+fn registers(irqs: IrqsOff<'_>, caps: &LbrCaps, claim: Claim<Lbr>, other: Claim<CoreMsrs>) {
     let registers = claim.on(irqs);
     #[cfg(misuse = "a_register_after_its_claim")] // E0505
     drop(claim);

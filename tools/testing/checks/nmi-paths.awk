@@ -7,15 +7,15 @@
 
 BEGIN {
 	STACK_LIMIT = 1024
-	ROOTS = "^perf::nmi::(local|unknown)_nmi$| as perf::nmi::Source>::" \
-		"|^perf::callbacks::(start|stop|read)::"
+	ROOTS = "^perf::x86::nmi::(local|unknown)_nmi$| as perf::x86::nmi::Source>::" \
+		"|^perf::pmu::callbacks::(start|stop|read)::"
 	# Each of these is safe in an NMI.
 	KERNEL = "^(mem(cpy|set|move)|(sched|local)_clock|copy_from_(user_nmi|kernel_nofault)" \
 		"|irq_work_queue|perf_event_update_userpage|__SCT__rpmu_perf_(event_(overflow|account_interrupt)" \
 		"|prepare_sample|sample_event_took)|__x86_return_thunk|__fentry__" \
 		"|__stack_chk_fail|__x86_indirect_thunk_.*)$"
 	# The calls through a pointer: to the sources above, the APIC, and an event's own handler.
-	INDIRECT = "^perf::nmi::(local|unknown)_nmi$|^rpmu_apic_write$|precise::(drain|Sampling)"
+	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_write$|pebs::drain|state::Sampling"
 }
 
 function complain(message) {
@@ -97,7 +97,7 @@ END {
 			continue
 		roots++
 		# The dispatcher is below every source.
-		depth = walk(name, "") + (name ~ /Source/ ? frame["perf::nmi::local_nmi"] : 0)
+		depth = walk(name, "") + (name ~ /Source/ ? frame["perf::x86::nmi::local_nmi"] : 0)
 		if (depth > most)
 			most = depth
 		if (depth > STACK_LIMIT) {

@@ -1,23 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sampling periods, and the pieces in which hardware counts them.
+//! Sampling periods, and the hardware periods in which hardware counts them.
 
-/// The pieces that a counter can be programmed with.
+/// The hardware periods that a counter can be programmed with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
     /// The shortest; a multiple of `step`.
     pub min: u64,
     /// The longest; a multiple of `step`, at least `min`, and below 2^47.
     pub max: u64,
-    /// A power of two that divides every piece.
+    /// A power of two that divides every hardware period.
     pub step: u64,
     /// Whether the counter goes on to repeat the period by itself. It then cannot make up for a
-    /// piece that was longer than what was left.
+    /// hardware period that was longer than what was left.
     pub repeats: bool,
 }
 
 impl Limits {
-    /// Whether `period` can be counted exactly, in one piece or several.
+    /// Whether `period` can be counted exactly, in one hardware period or several.
     pub fn admits(&self, period: u64) -> bool {
         period >= self.min && period & self.step.wrapping_neg() == period
     }
@@ -66,16 +66,22 @@ impl Period {
 
     /// What to program next.
     ///
-    /// Of several pieces, a full one goes last. A short last piece would end inside the
+    /// Of several hardware periods, a full one goes last. A short last hardware period would end inside the
     /// interrupt handler of the one before, and bias the samples towards it.
     #[inline]
-    pub fn piece(&self, limits: &Limits) -> u64 {
+    pub fn hw_period(&self, limits: &Limits) -> u64 {
         let left = self.left.max(0) as u64;
-        let piece = if left > limits.max {
+        let hw_period = if left > limits.max {
             left.wrapping_sub(limits.max)
         } else {
             left
         };
-        piece.min(limits.max).max(limits.min) & limits.step.wrapping_neg()
+        hw_period.min(limits.max).max(limits.min) & limits.step.wrapping_neg()
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn piece(&self, limits: &Limits) -> u64 {
+        self.hw_period(limits)
     }
 }

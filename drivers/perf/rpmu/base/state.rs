@@ -38,14 +38,14 @@ pub trait Counter {
     /// The counter has been stopped with an overflow that no interrupt has served.
     fn overflow_is_unserved(&self) {}
 
-    /// Programs the halted counter with `piece` and leaves it halted.
-    fn load(&self, piece: u64);
+    /// Programs the halted counter with `hw_period` and leaves it halted.
+    fn load(&self, hw_period: u64);
     /// Lets it run.
-    fn enable(&self, piece: u64);
-    /// Halts it, even if it is halted. Returns the events since it was given `piece`.
-    fn halt(&self, piece: u64) -> u64;
-    /// The events since it was given `piece`, if that can be read while it runs.
-    fn peek(&self, piece: u64) -> Option<u64>;
+    fn enable(&self, hw_period: u64);
+    /// Halts it, even if it is halted. Returns the events since it was given `hw_period`.
+    fn halt(&self, hw_period: u64) -> u64;
+    /// The events since it was given `hw_period`, if that can be read while it runs.
+    fn peek(&self, hw_period: u64) -> Option<u64>;
 }
 
 #[derive(Clone, Copy)]
@@ -56,26 +56,29 @@ enum State {
     /// An NMI stopped the event meanwhile.
     Cancelled,
     Running,
-    /// The interrupt handler has counted an overflow and not yet programmed the next piece.
+    /// The interrupt handler has counted an overflow and not yet programmed the next hardware period.
     Serving,
     /// `stop` is halting the counter.
     Stopping,
 }
 
-/// The low bits of [`Run::counted`].
+/// The low bits of [`CounterState::counted`].
 const EVENTS: u64 = (1 << 48) - 1;
 
 /// The state of one event on its counter. It begins stopped.
 #[derive(Default)]
-pub struct Run {
+pub struct CounterState {
     state: AtomicU8,
-    piece: AtomicU64,
-    /// The events of this piece that `read` has already counted, under a serial number for the
-    /// piece. The number shows `read` that an overflow came between its steps.
+    hw_period: AtomicU64,
+    /// The events of this hardware period that `read` has already counted, under a serial number for the
+    /// hardware period. The number shows `read` that an overflow came between its steps.
     counted: AtomicU64,
 }
 
-impl Run {
+#[doc(hidden)]
+pub use CounterState as Run;
+
+impl CounterState {
     #[inline]
     fn change(&self, from: State, to: State) -> bool {
         self.state
@@ -102,11 +105,17 @@ impl Run {
 
     /// What the counter was last programmed with.
     #[inline]
-    pub fn piece(&self) -> u64 {
-        self.piece.load(Acquire)
+    pub fn hw_period(&self) -> u64 {
+        self.hw_period.load(Acquire)
     }
 
-    /// Accounts for a piece that ended after `events`, and returns the period as that leaves it.
+    #[doc(hidden)]
+    #[inline]
+    pub fn piece(&self) -> u64 {
+        self.hw_period()
+    }
+
+    /// Accounts for a hardware period that ended after `events`, and returns the period as that leaves it.
     #[inline]
     fn settle(&self, counter: &impl Counter, events: u64) -> Period {
         let counted = self.counted.load(Acquire);
@@ -125,23 +134,23 @@ impl Run {
         }
         let mut period = counter.period();
         period.roll_over(counter.limits());
-        let piece = period.piece(counter.limits());
+        let hw_period = period.hw_period(counter.limits());
         if counter.limits().repeats {
-            period.left = period.left.max(piece as i64);
+            period.left = period.left.max(hw_period as i64);
         }
         counter.set_period(period);
-        self.piece.store(piece, Release);
-        counter.load(piece);
+        self.hw_period.store(hw_period, Release);
+        counter.load(hw_period);
 
         // The first overflow can follow `enable` at once, and must find the event running.
         if !self.change(State::Loading, State::Running) {
             self.state.store(State::Stopped as u8, Release);
             return;
         }
-        counter.enable(piece);
+        counter.enable(hw_period);
         if self.is(State::Stopped) {
             // An NMI stopped the event, perhaps just before we enabled it.
-            counter.halt(piece);
+            counter.halt(hw_period);
         }
     }
 
@@ -150,13 +159,13 @@ impl Run {
         // Before the state changes, for from then on the handler leaves the counter alone.
         counter.expect_late_nmi();
         if self.change(State::Running, State::Stopping) {
-            let events = counter.halt(self.piece());
-            if events >= self.piece() {
+            let events = counter.halt(self.hw_period());
+            if events >= self.hw_period() {
                 counter.overflow_is_unserved();
             }
             counter.set_period(self.settle(counter, events));
         } else if self.change(State::Serving, State::Stopping) {
-            counter.halt(self.piece());
+            counter.halt(self.hw_period());
         } else {
             self.change(State::Loading, State::Cancelled);
             return;
@@ -171,7 +180,7 @@ impl Run {
             if !self.is_running() {
                 return;
             }
-            let Some(events) = counter.peek(self.piece()) else {
+            let Some(events) = counter.peek(self.hw_period()) else {
                 return;
             };
             let events = (events & EVENTS).max(before & EVENTS);
@@ -187,7 +196,7 @@ impl Run {
     }
 
     /// Counts an overflow that came after `events`, and returns the length of the period if that
-    /// ended it. Follow it with [`Run::finish`].
+    /// ended it. Follow it with [`CounterState::finish`].
     ///
     /// If the event is not running, this does nothing: whoever stops it does the counting.
     #[inline]
@@ -201,15 +210,16 @@ impl Run {
         ended
     }
 
-    /// Returns the piece to program after an overflow, unless the event has been stopped or
+    /// Returns the hardware period to program after an overflow, unless the event has been stopped or
     /// restarted meanwhile, as emitting a sample may do.
     #[inline]
     pub fn finish(&self, counter: &impl Counter) -> Option<u64> {
         if !self.is(State::Serving) {
             return None;
         }
-        let piece = counter.period().piece(counter.limits());
-        self.piece.store(piece, Release);
-        self.change(State::Serving, State::Running).then_some(piece)
+        let hw_period = counter.period().hw_period(counter.limits());
+        self.hw_period.store(hw_period, Release);
+        self.change(State::Serving, State::Running)
+            .then_some(hw_period)
     }
 }

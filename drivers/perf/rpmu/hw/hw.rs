@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! PMU hardware and its bookkeeping, as plain logic.
+//! The PMU hardware of x86 processors, as plain logic.
 //!
 //! Nothing here depends on the kernel, so the host tests run the code that ships. Registers are
 //! reached through [`msr::Access`], which the `perf` crate implements for a claim.
@@ -16,14 +16,23 @@
     clippy::unwrap_used
 )]
 
+// Each layer imports only from those after it. `tools/testing/checks/layers` enforces that.
 pub mod catalog;
-pub mod cpu;
-pub mod ibs;
-pub mod intel;
-pub mod msr;
+
 pub mod ownership;
 
-pub use perf_base::{abi, period, placement};
+mod aliases;
 
+pub mod amd;
+pub mod intel;
+
+pub mod cpuid;
+pub mod msr;
+
+// The paths of the first release.
 #[doc(hidden)]
-pub use perf_base::state as run;
+pub use {
+    amd::ibs,
+    cpuid as cpu,
+    perf_base::{abi, period, placement, state as run},
+};

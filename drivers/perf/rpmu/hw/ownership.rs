@@ -8,7 +8,7 @@
 // Runs only in process context, on spans that cannot wrap.
 #![allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
 
-use crate::catalog::aliases;
+use crate::aliases::aliases;
 use core::{
     fmt,
     ops::{DerefMut, RangeInclusive},

@@ -2,11 +2,16 @@
 
 //! Intel's core PMU: probes it, and registers a PMU for each kind of core.
 
-mod branches;
+mod interrupt;
+mod lbr;
+mod pebs;
 mod pmu;
-mod precise;
+mod state;
 
-use hw::intel::{lbr, Intel, Unusable};
+use hw::intel::{
+    lbr::{COUNT_WIDTH, SAVED_WORDS},
+    Intel, Unusable,
+};
 use kernel::prelude::*;
 use perf::{
     cpu::{with_core_types, Cpu},
@@ -16,7 +21,7 @@ use perf::{
     xsave::LbrXsave,
     Description, Registration, TaskMemory, TypeNumber,
 };
-use pmu::{CorePmu, Resources};
+use state::{CorePmu, Resources};
 
 /// Processor trace and the branch trace store share the core PMU's interrupt and status.
 const BUILTIN: Builtin = Builtin {
@@ -93,7 +98,7 @@ fn files(intel: &Intel) -> Result<Files> {
         files.cap(c"branches", fmt!("{}", caps.depth))?;
         if caps.logging != 0 {
             files.cap(c"branch_counter_nr", fmt!("{}", caps.logging.count_ones()))?;
-            files.cap(c"branch_counter_width", fmt!("{}", lbr::COUNT_WIDTH))?;
+            files.cap(c"branch_counter_width", fmt!("{}", COUNT_WIDTH))?;
         }
     }
     Ok(files)
@@ -120,7 +125,7 @@ impl Driver {
         })?;
 
         let resources = Resources::new(module)?;
-        let call_stacks = TaskMemory::new(c"rpmu_call_stack", lbr::SAVED_WORDS as u16)?;
+        let call_stacks = TaskMemory::new(c"rpmu_call_stack", SAVED_WORDS as u16)?;
         let mut pmus = KVec::new();
         for intel in cores {
             let description = Description {

@@ -73,7 +73,7 @@ pub use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
 pub use perf_base::{
     abi,
     period::Limits,
-    placement::{Slot, Slots},
+    placement::{Slot, Slots, SLOTS},
 };
 pub use pmu::{
     context::{Local, Sampler, Sched},

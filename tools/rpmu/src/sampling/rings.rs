@@ -5,7 +5,7 @@
 use super::event::{explain, Miss, MissEvent};
 use crate::system::{files, memory::SMALL_PAGE};
 use anyhow::{ensure, Context, Result};
-use hw::cpu::is_kernel_address;
+use hw::cpuid::is_kernel_address;
 use perf_event::{data::Record, Builder, Sampler};
 use rustix::{io::Errno, process::Resource};
 use serde::Serialize;

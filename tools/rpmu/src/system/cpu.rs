@@ -4,8 +4,8 @@
 
 use crate::format::text::printable;
 use hw::{
-    cpu::{Cpuid, Leaf, Vendor},
-    ibs::{self, Cap, Caps, Ibs},
+    amd::ibs::{self, Cap, Caps, Ibs},
+    cpuid::{Cpuid, Leaf, Vendor},
     intel::{self, Enumeration, Intel},
 };
 use rustix::thread::{sched_getaffinity, sched_setaffinity, CpuSet};

@@ -2,21 +2,21 @@
 
 //! The IBS driver.
 
-#[path = "../../../../drivers/perf/rpmu/ibs/unit.rs"]
-mod unit;
+#[path = "../../../../drivers/perf/rpmu/amd/ibs/pmu.rs"]
+mod pmu;
 
 use crate::{
     machine::{Counters, ThisCpu},
     perf_core::Registered,
 };
-use hw::ibs::{Fetch, Ibs, Op};
+use hw::amd::ibs::{Fetch, Ibs, Op};
 
 pub fn register() -> Vec<Registered> {
     let ibs = Ibs::probe(&ThisCpu).unwrap();
     vec![
-        Registered::new(unit::UnitPmu::<Op>::new(ibs, 0).unwrap(), Counters::IbsOp),
+        Registered::new(pmu::UnitPmu::<Op>::new(ibs, 0).unwrap(), Counters::IbsOp),
         Registered::new(
-            unit::UnitPmu::<Fetch>::new(ibs, 0).unwrap(),
+            pmu::UnitPmu::<Fetch>::new(ibs, 0).unwrap(),
             Counters::IbsFetch,
         ),
     ]

@@ -39,7 +39,12 @@ pub unsafe fn rpmu_perf_event_overflow(
     _: *mut pt_regs,
 ) -> i32 {
     // SAFETY: A branch stack begins as `hw` describes it.
-    let branches = unsafe { (*data).br_stack.cast::<hw::abi::branch::Stack>().as_ref() };
+    let branches = unsafe {
+        (*data)
+            .br_stack
+            .cast::<perf_base::abi::branch::Stack>()
+            .as_ref()
+    };
     perf_core::overflow(event, branches).into()
 }
 

@@ -2,12 +2,16 @@
 
 //! The Intel driver.
 
-#[path = "../../../../drivers/perf/rpmu/intel/branches.rs"]
-mod branches;
+#[path = "../../../../drivers/perf/rpmu/intel/interrupt.rs"]
+mod interrupt;
+#[path = "../../../../drivers/perf/rpmu/intel/lbr.rs"]
+mod lbr;
+#[path = "../../../../drivers/perf/rpmu/intel/pebs.rs"]
+mod pebs;
 #[path = "../../../../drivers/perf/rpmu/intel/pmu.rs"]
 mod pmu;
-#[path = "../../../../drivers/perf/rpmu/intel/precise.rs"]
-mod precise;
+#[path = "../../../../drivers/perf/rpmu/intel/state.rs"]
+mod state;
 
 use crate::{
     machine::{Counters, ThisCpu},
@@ -24,10 +28,10 @@ pub fn register() -> Vec<Registered> {
         &Claim::new(NAME).unwrap().on(irqs_off()),
         &Claim::new(NAME).unwrap().on(irqs_off()),
     );
-    let driver = pmu::CorePmu {
+    let driver = state::CorePmu {
         intel,
         xsave: None,
-        resources: pmu::Resources::new(&kernel::ThisModule).unwrap(),
+        resources: state::Resources::new(&kernel::ThisModule).unwrap(),
     };
     vec![Registered::new(driver, Counters::Intel)]
 }

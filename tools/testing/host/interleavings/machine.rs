@@ -2,7 +2,7 @@
 
 //! One CPU with the QEMU model's PMU, and a program to count.
 
-use hw::cpu::{Cpuid, Leaf};
+use hw::cpuid::{Cpuid, Leaf};
 use pmu_model::{
     cpu::{
         block::BranchKind,

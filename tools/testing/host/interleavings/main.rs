@@ -78,7 +78,10 @@ mod trial;
 
 // What the drivers take from `perf` and from their own crate's root.
 use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
-use perf_base::abi;
+use perf_base::{
+    abi,
+    placement::{Slot, Slots, SLOTS},
+};
 use pmu::{
     context::{Local, Sampler, Sched},
     driver::Pmu,

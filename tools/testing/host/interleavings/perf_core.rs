@@ -7,12 +7,12 @@ use crate::{
     compat::task_switch::Route,
     machine::Counters,
     pmu::{callbacks, event::Private, fault::FaultLog, instance::Instance, schedule::CpuState},
-    stand_ins::{cpumask::Members, percpu::PerCpu, sysfs::Groups, task_memory::TaskMemory},
+    stand_ins::{cpumask::SupportedCpus, percpu::PerCpu, sysfs::Groups, task_memory::TaskMemory},
     trial::trial,
     IrqsOff, Local, NmiSource,
 };
-use hw::{abi::branch::Stack, run::Run};
 use kernel::types::Opaque;
+use perf_base::{abi::branch::Stack, state::CounterState};
 use std::sync::atomic::Ordering::Relaxed;
 
 pub fn irqs_off() -> IrqsOff<'static> {
@@ -26,7 +26,7 @@ trait Driver {
     fn serve_nmi(&self) -> u32;
     fn claim_owed_nmi(&self) -> bool;
     fn claim_late_nmi(&self) -> bool;
-    fn state<'a>(&self, event: &'a Event) -> (&'a Run, u32);
+    fn state<'a>(&self, event: &'a Event) -> (&'a CounterState, u32);
 }
 
 impl<P: NmiSource> Driver for Instance<P> {
@@ -48,10 +48,10 @@ impl<P: NmiSource> Driver for Instance<P> {
         Local::new(self, irqs_off()).claim_late_nmi()
     }
 
-    fn state<'a>(&self, event: &'a Event) -> (&'a Run, u32) {
+    fn state<'a>(&self, event: &'a Event) -> (&'a CounterState, u32) {
         // SAFETY: The event is this PMU's.
         let private = unsafe { &*(*event.0).pmu_private.cast::<Private<P::Event>>() };
-        (&private.run, private.placed.load(Relaxed))
+        (&private.state, private.placed.load(Relaxed))
     }
 }
 
@@ -90,7 +90,7 @@ impl Registered {
             }),
             driver,
             cpus: PerCpu::new(|_| CpuState::new()).unwrap(),
-            members: Members,
+            supported_cpus: SupportedCpus,
             faults: FaultLog::new(c"test"),
             timers: None,
             task_memory: Some(TaskMemory.into()),
@@ -150,7 +150,7 @@ impl Registered {
     }
 
     /// The event's state, and its counter as a set.
-    pub fn state<'a>(&self, event: &'a Event) -> (&'a Run, u32) {
+    pub fn state<'a>(&self, event: &'a Event) -> (&'a CounterState, u32) {
         self.driver.state(event)
     }
 }

@@ -51,9 +51,9 @@ impl<T> Deref for Lease<T> {
 pub mod cpumask {
     use crate::IrqsOff;
 
-    pub struct Members;
+    pub struct SupportedCpus;
 
-    impl Members {
+    impl SupportedCpus {
         pub fn add(&self, _: IrqsOff<'_>) {}
 
         pub fn set_online(&self, _: IrqsOff<'_>, _: bool) -> bool {

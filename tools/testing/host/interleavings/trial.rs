@@ -8,7 +8,7 @@ use crate::{
     perf_core::{Event, Registered},
     scenarios::{Operation, Scenario, Spec},
 };
-use hw::{abi::branch::Stack, run::Run};
+use perf_base::{abi::branch::Stack, state::CounterState};
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
@@ -79,7 +79,7 @@ impl Trial {
         &self.pmus[account.spec.pmu]
     }
 
-    fn run<'a>(&self, account: &'a Account) -> &'a Run {
+    fn run<'a>(&self, account: &'a Account) -> &'a CounterState {
         self.pmu(account).state(&account.event).0
     }
 

@@ -4,8 +4,11 @@
 //!
 //! The built-in driver leaves it set up after its event has gone, and keeps a copy of the register.
 
-use super::counters::{self, Core, Counter};
-use crate::{cpu::Cpuid, msr::Access};
+use super::{
+    caps::Enumeration,
+    regs::{self, CoreMsrs, Counter},
+};
+use crate::{cpuid::Cpuid, msr::Access};
 use perf_base::placement::{Slot, Slots, SLOTS};
 
 /// The settings that one CPU's counters had before our events came.
@@ -19,17 +22,17 @@ pub struct AutoReload {
 impl AutoReload {
     /// Reads from subleaf 2 of leaf 0x23 which of `cpu`'s counters have the feature.
     pub fn detect(&mut self, cpu: &impl Cpuid) {
-        let enumeration = super::Enumeration::read(cpu);
+        let enumeration = Enumeration::read(cpu);
         // The registers have version 6 addresses only.
         if enumeration.has_auto_reload && enumeration.version >= 6 {
             let leaf = cpu.leaf(0x23, 2);
-            self.counters = counters::slots(leaf.eax, leaf.ebx);
+            self.counters = regs::slots(leaf.eax, leaf.ebx);
         }
     }
 
     /// Switches it off for a counter that is about to get an event.
     #[inline]
-    pub fn suspend(&mut self, registers: &impl Access<Core>, slot: Slot) {
+    pub fn suspend(&mut self, registers: &impl Access<CoreMsrs>, slot: Slot) {
         let found = self.found.get_mut(slot.index());
         if let Some(found) = found.filter(|_| self.counters.contains(slot)) {
             let register = Counter::of(slot).reloaded_by();
@@ -42,7 +45,7 @@ impl AutoReload {
 
     /// Undoes [`AutoReload::suspend`].
     #[inline]
-    pub fn restore(&self, registers: &impl Access<Core>, slot: Slot) {
+    pub fn restore(&self, registers: &impl Access<CoreMsrs>, slot: Slot) {
         if let Some(&found @ 1..) = self.found.get(slot.index()) {
             registers.write(&Counter::of(slot).reloaded_by(), found);
         }

@@ -3,14 +3,16 @@
 //! Turns an event's attributes into register values and constraints.
 
 use super::{
-    caches::CacheEvent,
-    cores::constrain,
-    counters::{self, select},
-    events::{GENERIC, GENERIC_IDS},
-    extra::{Choice, Extra},
+    caps::{Format, Intel},
+    extra_regs::{Choice, Extra},
     lbr::Filter,
-    pebs::{Format, Precise},
-    Intel,
+    models::{
+        caches::CacheEvent,
+        events::{GENERIC, GENERIC_IDS},
+        microarch::constrain,
+    },
+    pebs::Precise,
+    regs::{self, evtsel},
 };
 use perf_base::{
     abi::{branch, sample, Attr, Kind, Rate, Refusal},
@@ -83,23 +85,22 @@ fn cache_event(intel: &Intel, config: u64) -> Result<Meaning, Refusal> {
 fn resolve(intel: &Intel, attr: &Attr) -> Result<Meaning, Refusal> {
     match attr.kind {
         Kind::Raw => {
-            let unsupported =
-                select::ANY_THREAD | when(intel.cpuid.has_rtm, select::IN_TRANSACTION);
+            let unsupported = evtsel::ANY_THREAD | when(intel.cpuid.has_rtm, evtsel::IN_TX);
             Refusal::Invalid.when(attr.config & unsupported != 0)?;
             // The topdown metrics, and auto counter reload.
             Refusal::Invalid.when(attr.config as u16 & 0xf8ff == 0x8000)?;
             Refusal::Invalid.when(attr.config2 != 0 && intel.cpuid.has_auto_reload)?;
             Ok(Meaning {
-                event: attr.config & (select::USER_BITS | intel.cpuid.optional_bits),
+                event: attr.config & (evtsel::USER_BITS | intel.cpuid.optional_bits),
                 parameter: attr.config1,
                 rate: DEFAULT_RATE,
             })
         }
         Kind::Hardware => {
             Refusal::Invalid.when(attr.config >= GENERIC_IDS)?;
-            let generic = GENERIC
-                .iter()
-                .find(|event| event.id == attr.config && event.is_present(intel));
+            let generic = GENERIC.iter().find(|event| {
+                event.id == attr.config && event.is_present(intel.cpuid.absent_events)
+            });
             let generic = generic.ok_or(Refusal::NoSuchEvent)?;
             Ok(Meaning {
                 event: generic.code.into(),
@@ -122,7 +123,7 @@ fn uses_lbr(attr: &Attr) -> bool {
 
 /// The counters that can count `event`, with the precision that `attr` asks for.
 fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots {
-    let (core, code, is_plain) = (intel.core, event as u16, event & !select::CODE == 0);
+    let (core, code, is_plain) = (intel.core, event as u16, event & !evtsel::CODE == 0);
     let fixed = core.fixed_counter(code).filter(|_| is_plain);
     let mut fixed = fixed.map_or(0, |number| 1u32.wrapping_shl(number));
     // Codes with event number zero are names for the fixed counters, not real events.
@@ -152,9 +153,9 @@ fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots 
         }
     }
     if logged {
-        usable &= counters::slots(intel.lbr.map_or(0, |lbr| lbr.logging), 0).0;
+        usable &= regs::slots(intel.lbr.map_or(0, |lbr| lbr.logging), 0).0;
     }
-    Slots(counters::slots(general, fixed).0 & usable)
+    Slots(regs::slots(general, fixed).0 & usable)
 }
 
 impl Config {
@@ -187,7 +188,7 @@ impl Config {
         let exclude = attr.exclude;
         let logged = attr.branch_sample_type & branch::select::COUNTERS != 0;
         let can_log = intel.lbr.is_some_and(|lbr| lbr.logging != 0);
-        Refusal::Invalid.when(logged && (!can_log || attr.config & !select::CODE != 0))?;
+        Refusal::Invalid.when(logged && (!can_log || attr.config & !evtsel::CODE != 0))?;
 
         let call_stack = attr.branch_sample_type & branch::select::CALL_STACK != 0;
         let filter = uses_lbr(attr)
@@ -200,11 +201,11 @@ impl Config {
         let is_mem_loads = attr.kind == Kind::Raw && event as u16 == precision.timed[0];
         Ok(Self {
             select: event
-                | when(precise.is_none(), select::INTERRUPT)
-                | when(adaptive, select::ADAPTIVE)
-                | when(!exclude.user && !exclude.host, select::USER)
-                | when(!exclude.kernel && !exclude.host, select::KERNEL)
-                | when(logged, select::LOG),
+                | when(precise.is_none(), evtsel::INT)
+                | when(adaptive, evtsel::ADAPTIVE_RECORD)
+                | when(!exclude.user && !exclude.host, evtsel::USR)
+                | when(!exclude.kernel && !exclude.host, evtsel::OS)
+                | when(logged, evtsel::EN_LBR_LOG),
             extra,
             slots: allowed_slots(intel, attr, event, logged),
             limits,
@@ -225,7 +226,7 @@ impl Config {
     /// Whether its occurrences are logged in the LBR's entries.
     #[inline]
     pub fn is_logged(&self) -> bool {
-        self.select & select::LOG != 0
+        self.select & evtsel::EN_LBR_LOG != 0
     }
 
     /// Validates a period that is given later.

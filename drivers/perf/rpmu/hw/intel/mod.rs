@@ -3,23 +3,23 @@
 //! Intel's core PMU: architectural counters, the architectural LBR, and PEBS.
 
 mod auto_reload;
-mod caches;
 mod caps;
 mod config;
-mod cores;
 pub mod counters;
-mod events;
-mod extra;
-mod far;
+mod extra_regs;
 pub mod lbr;
-mod models;
-mod order;
+pub(crate) mod models;
 pub mod pebs;
-pub mod record;
-mod sources;
+mod probe;
+pub mod regs;
+mod sysfs;
 
 pub use auto_reload::AutoReload;
-pub use caps::{Capabilities, Enumeration, Intel, LbrCaps, Unusable};
+pub use caps::{Enumeration, Intel, LbrCaps};
 pub use config::Config;
-pub use extra::Choice;
-pub(crate) use models::extra_registers;
+pub use extra_regs::Choice;
+pub use probe::Unusable;
+pub use regs::Capabilities;
+
+#[doc(hidden)]
+pub use pebs::record;

@@ -7,7 +7,7 @@ use crate::ffi::bindings;
 use crate::x86::cpuid::ThisCpu;
 use core::{arch::asm, mem::offset_of};
 use hw::{
-    cpu::Cpuid,
+    cpuid::Cpuid,
     intel::lbr::{self, Lbr, SAVED_WORDS},
 };
 use kernel::prelude::*;

@@ -12,7 +12,7 @@ use crate::support::{
     irq::IrqsOff,
     log::may_log,
     percpu::{self, PerCpu},
-    workspace::Guarded,
+    workspace::TryLock,
 };
 use crate::x86::msr::{rdmsr, wrmsr};
 use core::{
@@ -24,18 +24,15 @@ use core::{
     },
 };
 use hw::intel::{
-    counters::Core,
-    pebs::{Demand, Format},
-    record::Words,
+    counters::CoreMsrs,
+    pebs::{record::Words, BufferConfig, Format},
+    regs::{
+        pebs_index, IA32_DS_AREA, IA32_PEBS_BASE, IA32_PEBS_ENABLE, IA32_PEBS_INDEX,
+        MSR_PEBS_DATA_CFG,
+    },
 };
 use kernel::{prelude::*, sync::Arc};
 use perf_base::abi::{branch::Stack, Refusal};
-
-const PEBS_ENABLE: u32 = 0x3f1;
-const PEBS_DATA_CFG: u32 = 0x3f2;
-const PEBS_BASE: u32 = 0x3f4;
-const PEBS_INDEX: u32 = 0x3f5;
-const DS_AREA: u32 = 0x600;
 
 const PAGES_SHIFT: u64 = 4;
 const BYTES: u64 = 4096 << PAGES_SHIFT;
@@ -63,7 +60,7 @@ struct State {
     installed: AtomicBool,
     found: [AtomicU64; 2],
     /// Whoever has this is draining the buffer.
-    stack: Guarded<Stack>,
+    stack: TryLock<Stack>,
 }
 
 /// Zeroed, physically contiguous and naturally aligned memory near one CPU.
@@ -71,9 +68,9 @@ struct State {
 /// # Invariants
 ///
 /// The pointer is ours, and came from `kzalloc`.
-struct Near<T>(NonNull<T>);
+struct NodeBox<T>(NonNull<T>);
 
-impl<T> Near<T> {
+impl<T> NodeBox<T> {
     /// # Safety
     ///
     /// Zeros are a valid `T`, which needs no dropping, and `cpu` is possible.
@@ -90,14 +87,14 @@ impl<T> Near<T> {
     }
 }
 
-impl<T> Drop for Near<T> {
+impl<T> Drop for NodeBox<T> {
     fn drop(&mut self) {
         // SAFETY: The type's invariant.
         unsafe { kernel::bindings::kfree(self.0.as_ptr().cast()) };
     }
 }
 
-type Memory = (Near<State>, Near<[AtomicU64; BYTES as usize / 8]>);
+type Memory = (NodeBox<State>, NodeBox<[AtomicU64; BYTES as usize / 8]>);
 
 /// `None` if the allocation failed.
 struct Allocation(Option<Memory>);
@@ -149,7 +146,7 @@ impl Buffers {
         let mut is_complete = true;
         let cpus = PerCpu::new(|cpu| {
             // SAFETY: Both types are plain numbers, and the CPU is possible.
-            let memory = unsafe { Near::new(cpu).zip(Near::new(cpu)) };
+            let memory = unsafe { NodeBox::new(cpu).zip(NodeBox::new(cpu)) };
             is_complete &= memory.is_some();
             Allocation(memory)
         })?;
@@ -174,7 +171,7 @@ impl Buffers {
 
     /// This CPU's buffer, for the owner of the PEBS registers.
     #[inline]
-    pub fn on<'a>(&'a self, claimed: Registers<'a, Core>) -> Buffer<'a> {
+    pub fn on<'a>(&'a self, claimed: Registers<'a, CoreMsrs>) -> Buffer<'a> {
         self.here(claimed.irqs_off())
     }
 
@@ -224,10 +221,11 @@ impl<'a> Buffer<'a> {
     /// The register that starts the storing, the one that says where, and a second to hand back.
     fn registers(&self) -> [u32; 3] {
         if self.is_adaptive {
-            [PEBS_ENABLE, DS_AREA, PEBS_DATA_CFG]
+            [IA32_PEBS_ENABLE, IA32_DS_AREA, MSR_PEBS_DATA_CFG]
         } else {
-            [PEBS_INDEX, PEBS_BASE, PEBS_INDEX]
+            [IA32_PEBS_INDEX, IA32_PEBS_BASE, IA32_PEBS_INDEX]
         }
+        .map(|msr| msr.address())
     }
 
     /// Set while any buffer is installed on this CPU.
@@ -250,30 +248,29 @@ impl<'a> Buffer<'a> {
     /// Empties the buffer, which is installed.
     #[inline]
     fn rewind(&self) {
-        const THRESHOLD_ENABLE: u64 = 1 << 32;
-
         let store = &self.state.debug_store;
         let base = store.base.load(Relaxed);
         if self.is_adaptive {
             store.index.store(base, Release);
         } else {
             let threshold = store.threshold.load(Relaxed).wrapping_sub(base) >> 4;
+            let index = pebs_index::THRESH_EN | pebs_index::THRESH_OFFSET.put(threshold);
             // SAFETY: The offset is zero, in a buffer of ours.
-            unsafe { wrmsr(PEBS_INDEX, THRESHOLD_ENABLE | (threshold << 36)) };
+            unsafe { wrmsr(IA32_PEBS_INDEX.address(), index) };
         }
     }
 
-    /// Has the processor store records here, as `demand` asks. Any that were here are lost.
+    /// Has the processor store records here, as `config` asks. Any that were here are lost.
     ///
     /// It does nothing while another buffer is installed on this CPU, for this one would later hand
     /// back that one's address.
-    pub fn install(&self, demand: &Demand) {
+    pub fn install(&self, config: &BufferConfig) {
         let (state, store) = (self.state, &self.state.debug_store);
         if !state.installed.load(Acquire) && self.cpu_has_buffer().swap(true, Acquire) {
             return;
         }
         let base = self.words.as_ptr() as u64;
-        let threshold = if demand.urgent {
+        let threshold = if config.urgent {
             RECORD_BYTES
         } else {
             BATCH_BYTES
@@ -295,8 +292,8 @@ impl<'a> Buffer<'a> {
                 wrmsr(place, self.address());
             }
             if self.is_adaptive {
-                wrmsr(PEBS_DATA_CFG, demand.groups);
-                wrmsr(PEBS_ENABLE, demand.counters);
+                wrmsr(MSR_PEBS_DATA_CFG.address(), config.groups);
+                wrmsr(IA32_PEBS_ENABLE.address(), config.counters);
             }
         }
         self.rewind();
@@ -331,8 +328,6 @@ impl<'a> Buffer<'a> {
 
     #[inline]
     fn filled(&self) -> Option<&'a Words> {
-        const OFFSET: u64 = 0x7ff_fff0;
-
         let store = &self.state.debug_store;
         let bytes = match self.state.installed.load(Acquire) {
             false => return None,
@@ -340,7 +335,7 @@ impl<'a> Buffer<'a> {
                 .index
                 .load(Acquire)
                 .wrapping_sub(store.base.load(Relaxed)),
-            true => rdmsr(PEBS_INDEX) & OFFSET,
+            true => rdmsr(IA32_PEBS_INDEX.address()) & pebs_index::WR_OFFSET.mask,
         };
         self.words
             .get(..(bytes.min(BYTES) >> 3) as usize)
@@ -353,16 +348,16 @@ impl<'a> Buffer<'a> {
         self.filled().unwrap_or_default()
     }
 
-    /// Passes `serve` any records, with room for a branch stack, and then empties the buffer.
+    /// Passes `handle` any records, with room for a branch stack, and then empties the buffer.
     ///
     /// Returns whether there were any. If it has interrupted another call, that one has them.
     #[inline]
-    pub fn drain(&self, serve: impl FnOnce(&Words, &mut Stack)) -> bool {
+    pub fn drain(&self, handle: impl FnOnce(&Words, &mut Stack)) -> bool {
         self.state.stack.with(|stack| {
             let Some((stack, words)) = stack.and_then(|stack| Some((stack, self.filled()?))) else {
                 return false;
             };
-            serve(words, stack);
+            handle(words, stack);
             if self.state.installed.load(Acquire) {
                 self.rewind();
             }

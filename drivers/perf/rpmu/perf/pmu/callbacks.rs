@@ -70,7 +70,9 @@ unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_i
 /// Returns whether to keep the PMU's events off `cpu`.
 unsafe extern "C" fn filter<P: Pmu>(pmu: *mut bindings::pmu, cpu: c_int) -> bool {
     // SAFETY: The module's rule.
-    !unsafe { Instance::<P>::from_raw(pmu) }.members.has_pmu(cpu)
+    !unsafe { Instance::<P>::from_raw(pmu) }
+        .supported_cpus
+        .has_pmu(cpu)
 }
 
 /// The `cpus` file.
@@ -82,7 +84,7 @@ pub(crate) unsafe extern "C" fn show_cpus<P: Pmu>(
     // SAFETY: The module's rule. The data of a PMU's device is the PMU, and `page` is for sysfs.
     unsafe {
         Instance::<P>::from_raw((*device).driver_data.cast())
-            .members
+            .supported_cpus
             .show(page)
     }
 }
@@ -127,7 +129,7 @@ unsafe extern "C" fn stop<P: Pmu>(event: *mut bindings::perf_event, _flags: c_in
 unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
     // SAFETY: The module's rule.
     if let Some(counter) = unsafe { counter::<P>(event) } {
-        counter.run().read(&counter);
+        counter.state().read(&counter);
     }
 }
 

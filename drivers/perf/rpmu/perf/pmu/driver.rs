@@ -16,7 +16,7 @@ use kernel::prelude::*;
 /// `init`; then any number of times `added`, rounds of `load`, `enable` and `halt`, and
 /// `removed`; and then its data is dropped.
 ///
-/// A *piece* is the number of events after which the counter must interrupt. It obeys the
+/// A *hardware period* is the number of events after which the counter must interrupt. It obeys the
 /// event's [`Accepted::limits`], and may be only part of a sampling period.
 #[vtable]
 pub trait Pmu: Sized + Send + Sync + 'static {
@@ -30,7 +30,7 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// Whether a counter can overflow as [`Pmu::halt`] stops it, and leave no trace but its NMI.
     ///
     /// The wrapper then claims one NMI after every stop, which may be someone else's. Otherwise it
-    /// does so only after a halt that reports a whole piece, or after [`Local::expect_nmi`].
+    /// does so only after a halt that reports a whole hardware period, or after [`Local::expect_nmi`].
     const HALTING_LOSES_OVERFLOWS: bool = true;
 
     /// Validates a new event. The wrapper then checks that its group fits on the counters.
@@ -50,17 +50,17 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         true
     }
 
-    /// Programs the event's halted counter with `piece`, and leaves it halted.
-    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+    /// Programs the event's halted counter with `hw_period`, and leaves it halted.
+    fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64);
 
     /// Lets the counter run.
-    fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64);
+    fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64);
 
-    /// Halts the counter, which may be halted already. Returns the events since it got `piece`.
-    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, piece: u64) -> u64;
+    /// Halts the counter, which may be halted already. Returns the events since it got `hw_period`.
+    fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> u64;
 
-    /// The events since the counter got `piece`, if that can be read while it runs.
-    fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _piece: u64) -> Option<u64> {
+    /// The events since the counter got `hw_period`, if that can be read while it runs.
+    fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _hw_period: u64) -> Option<u64> {
         None
     }
 
@@ -112,7 +112,7 @@ pub trait Polled: Pmu {
     /// The nanoseconds between looks, of which there are at least 10,000.
     const INTERVAL: u64;
 
-    /// Reports each counter that has finished its piece. It runs in the timer's interrupt while
+    /// Reports each counter that has finished its hardware period. It runs in the timer's interrupt while
     /// the CPU has an event.
     fn poll(&self, cx: Sampler<'_, Self>);
 }

@@ -17,14 +17,14 @@ use kernel::container_of;
 use perf_base::{
     period::{Limits, Period},
     placement::{Slot, Slots},
-    state::Run,
+    state::CounterState,
 };
 
 /// What `pmu_private` points to. NMIs write to it, so it shares no cache line with another event.
 #[repr(align(64))]
 pub(crate) struct Private<T> {
     pub(crate) data: T,
-    pub(crate) run: Run,
+    pub(crate) state: CounterState,
     /// The counter that it is on, as a set of at most one.
     pub(crate) placed: AtomicU32,
     pub(crate) allowed: Slots,
@@ -237,7 +237,7 @@ impl<'a, P: Pmu> Active<'a, P> {
     /// Whether it is counting, rather than stopped or in the middle of a change.
     #[inline]
     pub fn is_running(self) -> bool {
-        self.event.private().run.is_running()
+        self.event.private().state.is_running()
     }
 
     /// The events from one sample to the next. The core changes it only to restart the event, or
@@ -249,8 +249,14 @@ impl<'a, P: Pmu> Active<'a, P> {
 
     /// What its counter was last programmed with.
     #[inline]
+    pub fn hw_period(self) -> u64 {
+        self.event.private().state.hw_period()
+    }
+
+    #[doc(hidden)]
+    #[inline]
     pub fn piece(self) -> u64 {
-        self.event.private().run.piece()
+        self.hw_period()
     }
 }
 

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::ffi::bindings;
 use crate::support::{
-    cpumask::Members,
+    cpumask::SupportedCpus,
     hotplug::Hooks,
     irq::{with_irqs_off, IrqsOff},
     percpu::PerCpu,
@@ -26,7 +26,7 @@ pub(crate) struct Instance<P: Pmu> {
     pub(crate) pmu: Opaque<bindings::pmu>,
     pub(crate) driver: P,
     pub(crate) cpus: PerCpu<CpuState<P>>,
-    pub(crate) members: Members,
+    pub(crate) supported_cpus: SupportedCpus,
     pub(crate) faults: FaultLog,
     pub(crate) timers: Option<Timers>,
     pub(crate) task_memory: Option<Arc<TaskMemory>>,
@@ -43,17 +43,17 @@ impl<P: Pmu> Instance<P> {
     /// Whether `cpu` has the PMU.
     pub(crate) fn is_on(&self, cpu: c_int) -> bool {
         // A CPU that is coming up for the first time opens its watchdog's event itself.
-        if !self.members.has_pmu(cpu) {
+        if !self.supported_cpus.has_pmu(cpu) {
             with_irqs_off(|irqs| self.join(irqs));
         }
-        self.members.has_pmu(cpu)
+        self.supported_cpus.has_pmu(cpu)
     }
 
     /// Makes this CPU a member if it has the PMU, and returns whether it does.
     fn join(&self, irqs: IrqsOff<'_>) -> bool {
         let has_pmu = self.driver.is_on_this_cpu(irqs);
         if has_pmu {
-            self.members.add(irqs);
+            self.supported_cpus.add(irqs);
         }
         has_pmu
     }
@@ -73,20 +73,20 @@ impl<P: Pmu> Hooks for Instance<P> {
         if !self.join(irqs) {
             return Ok(());
         }
-        self.members.set_online(irqs, true);
+        self.supported_cpus.set_online(irqs, true);
         // SAFETY: The trait promises that we are in no NMI and no other callback.
         unsafe { Scheduler::new(Local::new(self, irqs)) }.online()
     }
 
     unsafe fn offline(&self, irqs: IrqsOff<'_>) {
-        if self.members.set_online(irqs, false) {
+        if self.supported_cpus.set_online(irqs, false) {
             // SAFETY: As above.
             unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
         }
     }
 
     unsafe fn shut_down(&self, irqs: IrqsOff<'_>) {
-        if self.members.set_online(irqs, false) {
+        if self.supported_cpus.set_online(irqs, false) {
             // SAFETY: The trait promises that we are in no NMI and no other callback.
             let mut scheduler = unsafe { Scheduler::new(Local::new(self, irqs)) };
             scheduler.shut_down();

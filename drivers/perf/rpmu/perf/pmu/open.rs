@@ -15,7 +15,7 @@ use perf_base::{
     abi::{sample, Attr, Exclude, Kind, Rate},
     period::Period,
     placement::{Placement, Slot},
-    state::Run,
+    state::CounterState,
 };
 
 /// Returns `None` if the event is for another PMU: the core also offers us those.
@@ -159,7 +159,7 @@ pub(crate) unsafe fn open<P: Pmu>(
     let tuned = matches!(asked, Rate::Frequency(1..));
     let private = Private {
         data: accepted.data,
-        run: Run::default(),
+        state: CounterState::default(),
         placed: AtomicU32::new(0),
         allowed: accepted.slots,
         limits: accepted.limits,

@@ -20,7 +20,7 @@ impl<'a, P: Pmu> Overflow<'a, P> {
     #[inline(always)]
     pub(crate) fn new(cx: &'a Sampler<'a, P>, event: Active<'a, P>, events: u64) -> Self {
         let counter = cx.local.counter(event);
-        let ended = counter.run().overflow(&counter, events);
+        let ended = counter.state().overflow(&counter, events);
         let ended = ended.filter(|_| event.event().private().sampling);
         Self { cx, event, ended }
     }
@@ -30,7 +30,7 @@ impl<'a, P: Pmu> Overflow<'a, P> {
         self.cx.local.counter(self.event)
     }
 
-    /// The sample that is due, once, unless this was only a piece of the period.
+    /// The sample that is due, once, unless this was only a hardware period of the period.
     #[inline(always)]
     pub fn due(&mut self) -> Option<Due<'_, P>> {
         let period = self.ended.take()?;
@@ -40,14 +40,14 @@ impl<'a, P: Pmu> Overflow<'a, P> {
         })
     }
 
-    /// Returns the piece that the driver must now program, leaving the counter running. With
+    /// Returns the hardware period that the driver must now program, leaving the counter running. With
     /// `None` the core has stopped or restarted the event, and the counter must be left alone.
     // The first page of the ring buffer is not refreshed: it offers no counter to read.
     #[inline(always)]
     #[must_use]
     pub fn finish(self) -> Option<u64> {
         let counter = self.counter();
-        counter.run().finish(&counter)
+        counter.state().finish(&counter)
     }
 }
 
@@ -117,6 +117,6 @@ impl<P: Pmu> Due<'_, P> {
             must_stop
         };
         self.conclude(Outcome::Delivered, must_stop);
-        (!is_last && !self.overflow.counter().run().is_stopped()).then_some(self)
+        (!is_last && !self.overflow.counter().state().is_stopped()).then_some(self)
     }
 }

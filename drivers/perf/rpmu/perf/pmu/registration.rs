@@ -15,7 +15,9 @@ use super::{
 };
 use crate::compat::{task_switch::Route, unexported};
 use crate::ffi::bindings;
-use crate::support::{cpumask::Members, hotplug::Watcher, percpu::PerCpu, timer::Timers};
+use crate::support::{
+    cpumask::SupportedCpus, hotplug::HotplugCallbacks, percpu::PerCpu, timer::Timers,
+};
 use core::ptr;
 use kernel::{prelude::*, sync::Arc, types::Opaque};
 
@@ -95,7 +97,7 @@ fn instantiate<P: Pmu>(
             pmu: Opaque::new(pmu),
             driver,
             cpus,
-            members: Members::new()?,
+            supported_cpus: SupportedCpus::new()?,
             faults: FaultLog::new(name),
             timers,
             task_memory,
@@ -117,7 +119,7 @@ pub(crate) type InterruptGuard = Arc<dyn Send + Sync>;
 /// `core.pmu` is registered.
 pub struct Registration<P: Pmu> {
     // Dropped in this order, once no event is left: the interrupt's source, then its handler.
-    _hotplug: Watcher,
+    _hotplug: HotplugCallbacks,
     _interrupts: Option<InterruptGuard>,
     _stats: Row,
     _task_switches: Route,
@@ -139,7 +141,7 @@ impl<P: Pmu> Registration<P> {
         // SAFETY: The PMU is not registered yet, and `drop` unregisters it before the route goes. It
         // is part of a `Instance<P>`, as `switch_task::<P>` requires.
         let task_switches = unsafe { Route::new(instance.pmu.get(), callbacks::switch_task::<P>) }?;
-        let hotplug = Watcher::new(name, instance.clone())?;
+        let hotplug = HotplugCallbacks::new(name, instance.clone())?;
         // SAFETY: The PMU is complete and on the heap, and `drop` unregisters it before it is freed.
         unsafe { type_numbers::register(instance.pmu.get(), name, type_number.0) }?;
         Ok(Self {

@@ -74,7 +74,7 @@ pub struct Accepted<T> {
     pub data: T,
     /// The counters that can count the event.
     pub slots: Slots,
-    /// The pieces that they can count.
+    /// The hardware periods that they can count.
     pub limits: Limits,
     /// The first period, if not the one asked for. It makes a counting event sample.
     pub period: Option<u64>,

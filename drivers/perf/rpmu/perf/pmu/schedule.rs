@@ -123,18 +123,18 @@ impl<'a, P: Pmu> Local<'a, P> {
 
 impl<P: Pmu> Counter<'_, P> {
     #[inline]
-    pub(crate) fn run(&self) -> &state::Run {
-        &self.active.event().private().run
+    pub(crate) fn state(&self) -> &state::CounterState {
+        &self.active.event().private().state
     }
 
     pub(crate) fn start(&self) {
-        self.run().start(self);
+        self.state().start(self);
         self.active.event().update_user_page();
     }
 
     #[inline(never)]
     pub(crate) fn stop(&self) {
-        self.run().stop(self);
+        self.state().stop(self);
     }
 }
 
@@ -171,32 +171,32 @@ impl<P: Pmu> state::Counter for Counter<'_, P> {
         self.local.expect_nmi();
     }
 
-    fn load(&self, piece: u64) {
+    fn load(&self, hw_period: u64) {
         self.local
             .instance
             .driver
-            .load(self.local, self.active, piece);
+            .load(self.local, self.active, hw_period);
     }
 
-    fn enable(&self, piece: u64) {
+    fn enable(&self, hw_period: u64) {
         self.local
             .instance
             .driver
-            .enable(self.local, self.active, piece);
+            .enable(self.local, self.active, hw_period);
     }
 
-    fn halt(&self, piece: u64) -> u64 {
+    fn halt(&self, hw_period: u64) -> u64 {
         self.local
             .instance
             .driver
-            .halt(self.local, self.active, piece)
+            .halt(self.local, self.active, hw_period)
     }
 
-    fn peek(&self, piece: u64) -> Option<u64> {
+    fn peek(&self, hw_period: u64) -> Option<u64> {
         self.local
             .instance
             .driver
-            .peek(self.local, self.active, piece)
+            .peek(self.local, self.active, hw_period)
     }
 }
 

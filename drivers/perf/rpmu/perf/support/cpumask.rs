@@ -6,7 +6,7 @@ use super::irq::IrqsOff;
 use crate::ffi::bindings;
 use kernel::{cpu::nr_cpu_ids, cpumask::CpumaskVar, prelude::*};
 
-pub(crate) struct Members {
+pub(crate) struct SupportedCpus {
     /// Every CPU that has ever been seen to have it. The NMI watchdog opens its event on a CPU
     /// that is coming up before our hotplug callback runs there.
     known: CpumaskVar,
@@ -19,7 +19,7 @@ fn replace_this_cpu(mask: &CpumaskVar, _: IrqsOff<'_>, is_set: bool) -> bool {
     unsafe { bindings::rpmu_cpumask_replace_this_cpu(mask.as_raw(), is_set) }
 }
 
-impl Members {
+impl SupportedCpus {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             known: CpumaskVar::new_zero(GFP_KERNEL)?,

@@ -41,17 +41,17 @@ struct Node {
 ///
 /// `node` is the one instance of the hotplug state `state`, and is registered for system sleep and
 /// shutdown.
-pub(crate) struct Watcher {
+pub(crate) struct HotplugCallbacks {
     node: KBox<Node>,
     state: c_int,
 }
 
 // SAFETY: The kernel's lists have their own locks, and may be left from any task.
-unsafe impl Send for Watcher {}
+unsafe impl Send for HotplugCallbacks {}
 // SAFETY: It has no methods.
-unsafe impl Sync for Watcher {}
+unsafe impl Sync for HotplugCallbacks {}
 
-impl Watcher {
+impl HotplugCallbacks {
     pub(crate) fn new(name: &'static CStr, hooks: Arc<dyn Hooks>) -> Result<Self> {
         static SLEEP: bindings::syscore_ops = bindings::syscore_ops {
             suspend: Some(suspend),
@@ -89,7 +89,7 @@ impl Watcher {
     }
 }
 
-impl Drop for Watcher {
+impl Drop for HotplugCallbacks {
     fn drop(&mut self) {
         // SAFETY: The type's invariant.
         unsafe {
@@ -110,7 +110,7 @@ unsafe fn node<'a>(instance: *mut bindings::hlist_node) -> &'a Node {
 
 /// # Safety
 ///
-/// The kernel calls this for a [`Watcher`]'s instance, in the CPU's own hotplug thread.
+/// The kernel calls this for a [`HotplugCallbacks`]'s instance, in the CPU's own hotplug thread.
 unsafe extern "C" fn up(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_int {
     // SAFETY: The caller's promise.
     let (node, result) = unsafe {
@@ -136,7 +136,7 @@ unsafe extern "C" fn down(_cpu: c_uint, instance: *mut bindings::hlist_node) -> 
 
 /// # Safety
 ///
-/// The kernel calls this with a [`Watcher`]'s data, on the one CPU that hotplug has left running.
+/// The kernel calls this with a [`HotplugCallbacks`]'s data, on the one CPU that hotplug has left running.
 unsafe extern "C" fn suspend(instance: *mut c_void) -> c_int {
     // SAFETY: The caller's promise.
     unsafe { down(0, instance.cast()) }
@@ -152,11 +152,11 @@ unsafe extern "C" fn resume(instance: *mut c_void) {
 
 /// # Safety
 ///
-/// The kernel calls this with a [`Watcher`]'s data, in a task. The other CPUs are still running.
+/// The kernel calls this with a [`HotplugCallbacks`]'s data, in a task. The other CPUs are still running.
 unsafe extern "C" fn shutdown(instance: *mut c_void) {
     /// # Safety
     ///
-    /// `instance` is a [`Watcher`]'s, interrupts are off, and no perf callback is running.
+    /// `instance` is a [`HotplugCallbacks`]'s, interrupts are off, and no perf callback is running.
     unsafe extern "C" fn on_this_cpu(instance: *mut c_void) {
         // SAFETY: The caller's promise.
         unsafe { node(instance.cast()).hooks.shut_down(IrqsOff::new()) };

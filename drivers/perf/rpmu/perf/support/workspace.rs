@@ -14,15 +14,15 @@ use kernel::prelude::*;
 
 /// A value that an NMI may find in use. Zeros are a free one.
 #[derive(Default)]
-pub(crate) struct Guarded<T> {
+pub(crate) struct TryLock<T> {
     is_taken: AtomicBool,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: Only whoever has set `is_taken` reaches the value.
-unsafe impl<T: Send> Sync for Guarded<T> {}
+unsafe impl<T: Send> Sync for TryLock<T> {}
 
-impl<T> Guarded<T> {
+impl<T> TryLock<T> {
     /// Passes `work` the value, or `None` if it is in use.
     #[inline(always)]
     pub(crate) fn with<R>(&self, work: impl FnOnce(Option<&mut T>) -> R) -> R {
@@ -37,12 +37,12 @@ impl<T> Guarded<T> {
 }
 
 /// A `T` for each CPU.
-pub struct Workspace<T>(PerCpu<Guarded<T>>);
+pub struct Workspace<T>(PerCpu<TryLock<T>>);
 
 impl<T: Default> Workspace<T> {
     /// May sleep.
     pub fn new() -> Result<Self> {
-        PerCpu::new(|_| Guarded::default()).map(Self)
+        PerCpu::new(|_| TryLock::default()).map(Self)
     }
 
     /// Passes `work` this CPU's value, or `None` if this has interrupted another use of it.

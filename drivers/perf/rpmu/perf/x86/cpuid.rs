@@ -6,7 +6,7 @@ use crate::compat::versions;
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;
 use core::{arch::x86_64::__cpuid_count, marker::PhantomData};
-use hw::cpu::{Cpuid, Leaf};
+use hw::cpuid::{Cpuid, Leaf};
 use kernel::{cpu::nr_cpu_ids, prelude::*, types::ScopeGuard};
 
 /// The CPUID instruction.

@@ -12,9 +12,9 @@ use core::{
 };
 use hw::{
     intel::{
-        counters::Core,
+        counters::CoreMsrs,
         lbr::Lbr,
-        pebs::{Demand, Format},
+        pebs::{BufferConfig, Format},
         Capabilities, Intel,
     },
     msr::{Access, Flag, Msr, Pmc},
@@ -111,7 +111,7 @@ fn examine(depth: Option<u32>, has_written: &Cell<bool>) -> Result<Intel> {
         lbr.depth = depth;
     }
     let capabilities = Claim::<Capabilities>::new(NAME)?;
-    let (core, lbr) = (Claim::<Core>::new(NAME)?, Claim::<Lbr>::new(NAME)?);
+    let (core, lbr) = (Claim::<CoreMsrs>::new(NAME)?, Claim::<Lbr>::new(NAME)?);
     with_irqs_off(|irqs| {
         let core = Thief {
             registers: core.on(irqs),
@@ -179,10 +179,10 @@ fn stack_buffers(module: &ThisModule) -> Result {
         Buffers::new(format, &guests)?,
         Buffers::new(format, &guests)?,
     );
-    let claim = Claim::<Core>::new(NAME)?;
+    let claim = Claim::<CoreMsrs>::new(NAME)?;
     with_irqs_off(|irqs| {
-        first.on(claim.on(irqs)).install(&Demand::default());
-        second.on(claim.on(irqs)).install(&Demand::default());
+        first.on(claim.on(irqs)).install(&BufferConfig::default());
+        second.on(claim.on(irqs)).install(&BufferConfig::default());
         first.on(claim.on(irqs)).uninstall();
     });
     drop(first);
@@ -192,8 +192,8 @@ fn stack_buffers(module: &ThisModule) -> Result {
         drop(claim);
         read_register(place)?
     };
-    let claim = Claim::<Core>::new(NAME)?;
-    with_irqs_off(|irqs| second.on(claim.on(irqs)).install(&Demand::default()));
+    let claim = Claim::<CoreMsrs>::new(NAME)?;
+    with_irqs_off(|irqs| second.on(claim.on(irqs)).install(&BufferConfig::default()));
     drop((second, claim));
     harmless(after_both == before && read_register(place)? == before)
 }
@@ -231,11 +231,11 @@ fn sample_of(config: u64) -> Sample<'static> {
 }
 
 fn emit(cx: &Sampler<'_, Misuse>, event: Active<'_, Misuse>) {
-    let mut overflow = cx.overflow(event, event.piece());
+    let mut overflow = cx.overflow(event, event.hw_period());
     if let Some(due) = overflow.due() {
         due.emit(sample_of(*event));
     }
-    let _piece = overflow.finish();
+    let _hw_period = overflow.finish();
 }
 
 #[vtable]

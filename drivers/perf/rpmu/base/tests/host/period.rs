@@ -20,33 +20,33 @@ fn fresh(length: u64) -> Period {
     }
 }
 
-/// The pieces of one whole period.
-fn pieces(period: &mut Period) -> Vec<u64> {
-    let mut pieces = Vec::new();
-    while pieces.is_empty() || period.roll_over(&IBS).is_none() {
-        pieces.push(period.piece(&IBS));
-        period.advance(period.piece(&IBS));
+/// The hardware periods of one whole period.
+fn hw_periods(period: &mut Period) -> Vec<u64> {
+    let mut hw_periods = Vec::new();
+    while hw_periods.is_empty() || period.roll_over(&IBS).is_none() {
+        hw_periods.push(period.hw_period(&IBS));
+        period.advance(period.hw_period(&IBS));
     }
-    pieces
+    hw_periods
 }
 
 #[test]
-fn the_short_piece_goes_second_to_last() {
+fn the_short_hw_period_goes_second_to_last() {
     assert_eq!(
-        pieces(&mut fresh(2 * IBS.max + 0x1000)),
+        hw_periods(&mut fresh(2 * IBS.max + 0x1000)),
         [IBS.max, 0x1000, IBS.max]
     );
     assert_eq!(
-        pieces(&mut fresh(IBS.max + 0x10)),
+        hw_periods(&mut fresh(IBS.max + 0x10)),
         [IBS.min, IBS.max - 0x80]
     );
 }
 
 #[test]
-fn pieces_add_up_to_the_period() {
+fn hw_periods_add_up_to_the_period() {
     check(2000, 9u64..0x8_0000, |steps| {
-        let pieces = pieces(&mut fresh(steps * 0x10));
-        assert_eq!(pieces.iter().sum::<u64>(), steps * 0x10);
+        let hw_periods = hw_periods(&mut fresh(steps * 0x10));
+        assert_eq!(hw_periods.iter().sum::<u64>(), steps * 0x10);
     });
 }
 
@@ -62,7 +62,7 @@ fn an_overshoot_shortens_the_next_period() {
 }
 
 #[test]
-fn whatever_the_core_stores_the_piece_is_legal() {
+fn whatever_the_core_stores_the_hw_period_is_legal() {
     let left = prop_oneof![any::<i64>(), -0x200i64..0x200];
     let length = prop_oneof![any::<u64>(), 0u64..0x200];
     check(
@@ -76,8 +76,11 @@ fn whatever_the_core_stores_the_piece_is_legal() {
                 tuned,
             };
             for _ in 0..2 {
-                let piece = period.piece(&IBS);
-                assert!(IBS.admits(piece) && piece <= IBS.max, "{piece:#x}");
+                let hw_period = period.hw_period(&IBS);
+                assert!(
+                    IBS.admits(hw_period) && hw_period <= IBS.max,
+                    "{hw_period:#x}"
+                );
                 period.roll_over(&IBS);
             }
             assert!(!tuned || period.length >= IBS.min);

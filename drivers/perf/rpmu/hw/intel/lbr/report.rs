@@ -2,21 +2,22 @@
 
 //! Turns the LBR's entries into a branch stack, wherever they are read from.
 
-use super::{kind, Filter, Order, ABORTS, INSIDE, KINDS, NEEDS_OPCODE, OUTSIDE, SAVED_WORDS, USER};
-use crate::{cpu::is_kernel_address, intel::far};
+use super::{
+    classify::classify,
+    counts::CountOrder,
+    filter::{kind, Filter, ABORTS, INSIDE, KINDS, NEEDS_OPCODE, OUTSIDE},
+};
+use crate::{
+    cpuid::is_kernel_address,
+    intel::regs::{lbr_ctl::USR, lbr_info::*},
+};
 use perf_base::{
     abi::branch::{Entry, Flags, Stack, Type, DEPTH},
-    bits::{bit, when, Field},
+    bits::{when, Field},
 };
 
-// `INFO`.
-const CYCLES: Field = Field::new(15, 0);
-const COUNTS: Field = Field::new(39, 32);
-const KIND: Field = Field::new(59, 56);
-const CYCLES_VALID: u64 = bit(60);
-const ABORT: u64 = bit(61);
-const IN_TRANSACTION: u64 = bit(62);
-const MISPREDICTED: u64 = bit(63);
+/// The words that [`save`](super::save) needs. Zeros are an empty LBR.
+pub const SAVED_WORDS: usize = 3 * DEPTH;
 
 /// Entries by number, newest first: `FROM`, `TO` and `INFO`. A `FROM` of zero ends them.
 pub trait Entries {
@@ -29,7 +30,7 @@ pub trait Entries {
     fn encode_plain(
         &self,
         rejected: u64,
-        order: &Order,
+        order: &CountOrder,
         stack: &mut Stack,
     ) -> Option<(usize, [u64; 3])> {
         // Iterators would double the instructions here, and the index is in range.
@@ -73,7 +74,7 @@ impl<W, F: Fn(&W) -> u64> Entries for Stored<'_, W, F> {
     fn encode_plain(
         &self,
         rejected: u64,
-        order: &Order,
+        order: &CountOrder,
         stack: &mut Stack,
     ) -> Option<(usize, [u64; 3])> {
         const BATCH: usize = 4;
@@ -108,14 +109,14 @@ static DECODED: [u64; 256] = {
     #[allow(clippy::indexing_slicing, clippy::arithmetic_side_effects)]
     while byte < table.len() {
         let info = (byte as u64) << 56;
-        table[byte] = match KIND.get(info) {
+        table[byte] = match BR_TYPE.get(info) {
             0 => decode(Type::Conditional, info),
             1 => decode(Type::IndirectJump, info),
             2 => decode(Type::Jump, info),
             3 => decode(Type::IndirectCall, info),
             4 => decode(Type::Call, info),
             5 => decode(Type::Return, info),
-            _ if info & ABORT != 0 => decode(Type::Unknown, info),
+            _ if info & TSX_ABORT != 0 => decode(Type::Unknown, info),
             _ => NEEDS_OPCODE,
         };
         byte += 1;
@@ -126,10 +127,10 @@ static DECODED: [u64; 256] = {
 const fn decode(branch: Type, info: u64) -> u64 {
     let flags = Flags {
         kind: branch,
-        mispredicted: info & MISPREDICTED != 0,
-        in_transaction: info & IN_TRANSACTION != 0,
-        abort: info & ABORT != 0,
-        cycles: when(info & CYCLES_VALID != 0, CYCLES.mask) as u16,
+        mispredicted: info & MISPRED != 0,
+        in_transaction: info & IN_TSX != 0,
+        abort: info & TSX_ABORT != 0,
+        cycles: when(info & CYC_CNT_VALID != 0, CYC_CNT.mask) as u16,
     };
     flags.encode()
         | if flags.abort { ABORTS } else { kind(branch) }
@@ -150,7 +151,7 @@ fn look_up(info: u64) -> u64 {
 
 /// An entry as perf wants it, and its word of counts.
 #[inline(always)]
-fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u64) {
+fn encode([from, to, info]: [u64; 3], decoded: u64, order: &CountOrder) -> (Entry, u64) {
     // Small enough to be an operand.
     const OTHER_FLAGS: u64 = Field::new(23, 0).mask & !Flags::CYCLES.mask;
 
@@ -163,7 +164,7 @@ fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u6
             to,
             flags: flags.into(),
         },
-        order.apply(COUNTS.get(info) as u8),
+        order.apply(PMC_CNT.get(info) as u8),
     )
 }
 
@@ -173,11 +174,11 @@ fn encode([from, to, info]: [u64; 3], decoded: u64, order: &Order) -> (Entry, u6
 pub fn report(
     entries: impl Entries,
     filter: &Filter,
-    order: &Order,
+    order: &CountOrder,
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    let rejected = filter.rejected | when(filter.control & USER == 0, KINDS);
+    let rejected = filter.rejected | when(filter.control & USR == 0, KINDS);
     match entries.encode_plain(rejected, order, stack) {
         Some((start, first)) => report_rest(start, first, entries, filter, order, code, stack),
         None => stack.len = DEPTH as u64,
@@ -191,7 +192,7 @@ fn report_rest(
     first: [u64; 3],
     entries: impl Entries,
     filter: &Filter,
-    order: &Order,
+    order: &CountOrder,
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
@@ -210,7 +211,7 @@ fn report_rest(
         }
         let decoded = match look_up(info) {
             NEEDS_OPCODE => {
-                far::classify(from, to, &code).map_or(NEEDS_OPCODE, |kind| decode(kind, info))
+                classify(from, to, &code).map_or(NEEDS_OPCODE, |kind| decode(kind, info))
             }
             decoded => decoded,
         };

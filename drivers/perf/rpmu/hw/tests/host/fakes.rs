@@ -3,8 +3,8 @@
 //! Stand-ins for CPUID and for registers that only hold values.
 
 use hw::{
-    cpu::{Cpuid, Leaf},
-    ibs::Ibs,
+    amd::ibs::Ibs,
+    cpuid::{Cpuid, Leaf},
     intel::Intel,
     msr::{Access, Flag, Msr, Pmc},
 };

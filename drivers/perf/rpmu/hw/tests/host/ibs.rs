@@ -3,7 +3,7 @@
 use crate::{check, fakes::*};
 use hw::{
     abi::{memory::Latency, sample, Attr, Exclude, Rate},
-    ibs::{Config, Fetch, Ibs, Op, Raw, Report, Unit},
+    amd::ibs::{Config, Fetch, Ibs, Op, Raw, Report, Unit},
 };
 use proptest::prelude::*;
 

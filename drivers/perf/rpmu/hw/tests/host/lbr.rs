@@ -4,7 +4,7 @@ use crate::{check, fakes::*};
 use hw::{
     abi::branch::{select::*, Stack, Type},
     intel::{
-        lbr::{self, Filter, Order},
+        lbr::{self, CountOrder, Filter},
         Intel,
     },
     placement::Slot,
@@ -21,7 +21,7 @@ fn report(entries: &[[u64; 3]], wanted: u64, counters: &[Option<u32>], code: &[u
     let caps = Intel::probe(&sierra_forest()).unwrap().lbr.unwrap();
     let mut words = [u64::MAX; lbr::SAVED_WORDS];
     lbr::save(&registers, &caps, &mut words);
-    let order = Order::default();
+    let order = CountOrder::default();
     // What it followed before must leave no trace.
     order.follow([Some(Slot::new(3)); 4].into_iter());
     order.follow(counters.iter().map(|counter| counter.map(Slot::new)));
@@ -94,7 +94,7 @@ fn freds_returns_are_returns_from_exceptions() {
         lbr::report(
             lbr::saved(&entry),
             &filter,
-            &Order::default(),
+            &CountOrder::default(),
             read,
             &mut stack,
         );
@@ -177,7 +177,7 @@ fn a_copy_gives_the_same_stack_as_the_registers() {
     ];
     check(3000, (entries, wanted), |(entries, wanted)| {
         let entries: Vec<[u64; 3]> = entries.into_iter().map(Into::into).collect();
-        let order = Order::default();
+        let order = CountOrder::default();
         order.follow([Some(Slot::new(1))].into_iter());
         let mut direct = Stack::default();
         let entry = |index| entries.get(index).copied().unwrap_or([0; 3]);

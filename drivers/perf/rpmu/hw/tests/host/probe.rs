@@ -2,9 +2,9 @@
 
 use crate::fakes::*;
 use hw::{
+    amd::ibs::{Cap, Caps, Errata, Ibs, Unusable},
     catalog,
-    cpu::Signature,
-    ibs::{Cap, Caps, Errata, Ibs, Unusable},
+    cpuid::Signature,
     intel::{self, Intel},
 };
 

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns an event's attributes into register values and software filters.
+
+use super::{
+    caps::{Cap, Ibs},
+    control,
+    filter::Filter,
+    unit::Unit,
+};
+use crate::cpuid::is_kernel_address;
+use perf_base::{
+    abi::{sample, Attr, Rate, Refusal},
+    bits::when,
+};
+
+/// In `config2`: the user accepts that privilege levels are filtered in software.
+const SOFTWARE_FILTER: u64 = 1;
+
+/// Everything about an event that is fixed once it is open.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The control register, less the period and the enable bit.
+    pub(super) control: u64,
+    /// The filters of the second control register.
+    pub(super) control2: u64,
+    /// The hardware compares latency in steps of 128 cycles, so we check it again.
+    pub(super) fetch_latency: u64,
+    pub(super) filter: Option<Filter>,
+    pub(super) sample_type: u64,
+    exclude_user: bool,
+    pub(super) exclude_kernel: bool,
+    /// Whether raw samples may show physical and stale addresses.
+    pub(super) privileged: bool,
+}
+
+impl Config {
+    /// Validates `attr`. Also returns the first period.
+    pub fn new<U: Unit>(ibs: &Ibs, attr: &Attr, privileged: bool) -> Result<(Self, u64), Refusal> {
+        let exclude = attr.exclude;
+        Refusal::Invalid.when(attr.config & !U::config_bits(ibs.caps) != 0)?;
+        Refusal::Unsupported.when(attr.sample_type & sample::BRANCH_STACK != 0)?;
+        Refusal::Invalid.when(exclude.host || exclude.guest || exclude.idle)?;
+
+        let in_hardware = ibs.caps.has(Cap::PrivilegeFilter);
+        let can_filter = in_hardware || attr.config2 & SOFTWARE_FILTER != 0;
+        Refusal::Invalid.when((exclude.user || exclude.kernel || exclude.hv) && !can_filter)?;
+
+        let limits = U::limits(ibs.caps);
+        let period = match (attr.rate, control::decode_period(attr.config)) {
+            (Rate::Never, in_config) => in_config,
+            (Rate::Period(period), 0) => period & limits.step.wrapping_neg(),
+            (Rate::Frequency(1..), 0) => limits.min,
+            _ => return Err(Refusal::Invalid),
+        };
+        Refusal::Invalid.when(period < limits.min)?;
+
+        let mut config = Self {
+            control: attr.config & !control::PERIOD_BITS,
+            control2: when(in_hardware && exclude.user, U::LAYOUT.exclude_user)
+                | when(in_hardware && exclude.kernel, U::LAYOUT.exclude_kernel),
+            fetch_latency: 0,
+            filter: None,
+            sample_type: attr.sample_type,
+            exclude_user: exclude.user,
+            exclude_kernel: exclude.kernel,
+            privileged,
+        };
+        U::add_filters(ibs, attr, &mut config)?;
+        Ok((config, period))
+    }
+
+    /// Whether the event asks for any of these sample fields.
+    #[inline]
+    pub fn wants(&self, fields: u64) -> bool {
+        self.sample_type & fields != 0
+    }
+
+    /// Whether the event must not see an instruction at `ip`, or failing that, the NMI's target.
+    #[inline]
+    pub(super) fn excludes(&self, ip: Option<u64>, interrupted_user: bool) -> bool {
+        if ip.map_or(interrupted_user, |ip| !is_kernel_address(ip)) {
+            self.exclude_user
+        } else {
+            self.exclude_kernel
+        }
+    }
+}

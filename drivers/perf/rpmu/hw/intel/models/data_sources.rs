@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a PEBS record says about where an access found its data.
+//!
+//! perf's level for each code comes from Linux's `arch/x86/events/intel/ds.c`. The kselftests compare
+//! every code under both drivers.
+
+use perf_base::{
+    abi::memory::{blocked, level::*, lock, op, snoop, tlb, Source},
+    bits::{bit, when},
+};
+
+/// The layout of one core's data source word.
+pub(crate) struct Encoding {
+    /// The bits that index `levels`.
+    level_mask: u64,
+    levels: &'static [u64],
+    tlb_miss: u64,
+    locked: u64,
+    blocked_by_data: u64,
+    blocked_by_address: u64,
+    /// Whether a store's word has those last two bits.
+    stores_block: bool,
+}
+
+const MISSED_ALL: u64 = MISSED | snoop::UNKNOWN;
+const NO_MEANING: u64 = RESERVED | snoop::UNKNOWN;
+const UNSNOOPED: u64 = snoop::NONE | snoop::MISS;
+
+/// All cores but Lion Cove agree on the first five and the last two of sixteen levels.
+const fn levels([a, b, c, d, e, f, g, h, i]: [u64; 9]) -> [u64; 16] {
+    const NONE: u64 = snoop::NONE;
+    let (io, uncached) = (PLAIN_IO | NONE, PLAIN_UNCACHED | NONE);
+    let (l1, buffer, l2, l3) = (L1 | NONE, FILL_BUFFER | NONE, L2 | NONE, L3 | NONE);
+    [
+        MISSED_ALL, l1, buffer, l2, l3, a, b, c, d, e, f, g, h, i, io, uncached,
+    ]
+}
+
+/// `far` is what lies between the L3 cache and DRAM.
+const fn golden_cove(far: u64) -> [u64; 16] {
+    levels([
+        L3 | snoop::MISS,
+        L3 | snoop::HIT,
+        L3 | snoop::HIT_MODIFIED,
+        far | snoop::HIT,
+        far | REMOTE | snoop::HIT,
+        LOCAL_RAM | snoop::HIT,
+        RAM | REMOTE | snoop::NONE,
+        ANY_CACHE | REMOTE | snoop::FORWARD,
+        ANY_CACHE | REMOTE | snoop::HIT_MODIFIED,
+    ])
+}
+
+pub(crate) const GOLDEN_COVE_SERVER: Encoding = Encoding {
+    level_mask: 0xf,
+    levels: &golden_cove(PERSISTENT_HIT),
+    tlb_miss: bit(4),
+    locked: bit(5),
+    blocked_by_data: bit(6),
+    blocked_by_address: bit(7),
+    stores_block: false,
+};
+
+pub(crate) const GOLDEN_COVE_CLIENT: Encoding = Encoding {
+    levels: &golden_cove(L4),
+    ..GOLDEN_COVE_SERVER
+};
+
+pub(crate) const LION_COVE: Encoding = Encoding {
+    level_mask: 0xff,
+    levels: &[
+        MISSED_ALL,
+        L1 | snoop::NONE,
+        L1 | snoop::NONE,
+        FILL_BUFFER | snoop::NONE,
+        NO_MEANING,
+        L2 | snoop::NONE,
+        L2_MISS_BUFFER | snoop::NONE,
+        NO_MEANING,
+        L3 | snoop::NONE,
+        NO_MEANING,
+        NO_MEANING,
+        NO_MEANING,
+        L3 | snoop::FORWARD,
+        L3 | snoop::HIT_MODIFIED,
+        NO_MEANING,
+        MISSED_L3 | snoop::HIT_MODIFIED,
+        MEMORY_SIDE_CACHE | snoop::NONE,
+        LOCAL_RAM | snoop::NONE,
+    ],
+    tlb_miss: bit(10),
+    locked: bit(11),
+    blocked_by_data: bit(12),
+    blocked_by_address: bit(13),
+    stores_block: true,
+};
+
+pub(crate) const GRACEMONT: Encoding = Encoding {
+    level_mask: 0xf,
+    levels: &levels([
+        L3 | snoop::HIT,
+        L3 | snoop::HIT_MODIFIED,
+        L3 | snoop::HIT_MODIFIED,
+        L3 | snoop::FORWARD,
+        OTHER_L3 | snoop::HIT_MODIFIED,
+        LOCAL_RAM | snoop::HIT,
+        OTHER_RAM_OR_L3 | snoop::HIT,
+        LOCAL_RAM | UNSNOOPED,
+        OTHER_RAM | UNSNOOPED,
+    ]),
+    tlb_miss: bit(5),
+    locked: bit(4),
+    blocked_by_data: bit(6),
+    blocked_by_address: 0,
+    stores_block: true,
+};
+
+pub(crate) const CRESTMONT: Encoding = Encoding {
+    levels: &levels([
+        L3 | snoop::MISS,
+        L3 | snoop::HIT,
+        L3 | snoop::FORWARD,
+        L3 | snoop::HIT_MODIFIED,
+        OTHER_L3 | snoop::HIT_MODIFIED,
+        LOCAL_RAM | snoop::NONE,
+        RAM | REMOTE | snoop::NONE,
+        RAM | REMOTE | snoop::FORWARD,
+        RAM | REMOTE | snoop::HIT_MODIFIED,
+    ]),
+    tlb_miss: bit(6),
+    locked: bit(5),
+    blocked_by_data: bit(7),
+    ..GRACEMONT
+};
+
+/// How much an event's records know about its accesses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Detail {
+    None,
+    /// That they are loads.
+    Loads,
+    /// That they are stores, and whether they hit the L1 cache.
+    Stores,
+    /// Everything.
+    TimedLoads,
+    TimedStores,
+}
+
+impl Encoding {
+    #[inline]
+    pub(crate) fn decode(&self, detail: Detail, word: u64) -> Source {
+        let has = |bits: u64| word & bits != 0;
+        let vague = snoop::UNKNOWN | lock::UNKNOWN | tlb::UNKNOWN;
+        let (operation, can_block) = match detail {
+            Detail::None => return Source::UNKNOWN,
+            Detail::Loads => return Source(op::LOAD | UNKNOWN | vague),
+            Detail::Stores if has(1) => return Source(op::STORE | L1_STORE_HIT | vague),
+            Detail::Stores => return Source(op::STORE | L1_STORE_MISS | vague),
+            Detail::TimedLoads => (op::LOAD, true),
+            Detail::TimedStores => (op::STORE, self.stores_block),
+        };
+        let level = self.levels.get((word & self.level_mask) as usize);
+        let causes = when(has(self.blocked_by_data), blocked::BY_DATA)
+            | when(has(self.blocked_by_address), blocked::BY_ADDRESS);
+        let causes = Some(causes).filter(|&causes| causes != 0 && can_block);
+        let translation = if has(self.tlb_miss) {
+            tlb::L2_MISS
+        } else {
+            tlb::L1_HIT | tlb::L2_HIT
+        };
+        Source(
+            operation
+                | level.copied().unwrap_or(NO_MEANING)
+                | translation
+                | when(has(self.locked), lock::LOCKED)
+                | causes.unwrap_or(blocked::UNKNOWN),
+        )
+    }
+}

@@ -1,0 +1,315 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The counter constraints, extra registers and precise events of each microarchitecture.
+//!
+//! The values come from Linux's `arch/x86/events/intel/core.c` and `ds.c`. The host tests check the
+//! constraints against the event tables that Intel publishes in its `perfmon` repository.
+
+use super::{
+    caches::{self, Caches},
+    data_sources::{self, Encoding},
+};
+use crate::intel::regs::{
+    MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1, MSR_PEBS_FRONTEND, MSR_PEBS_LD_LAT_THRESHOLD,
+    MSR_SNOOP_RSP_0, MSR_SNOOP_RSP_1,
+};
+use core::{ffi::CStr, ops::RangeInclusive};
+
+/// An event code, and the extra register that it obeys.
+#[derive(Debug, PartialEq)]
+pub(crate) struct ExtraReg {
+    pub(crate) code: u16,
+    pub(crate) address: u32,
+    /// The bits that may be set in it.
+    pub(crate) bits: u64,
+}
+
+/// Codes that compete for one register, or two codes for one event with a register each.
+pub(crate) type ExtraRegs = &'static [ExtraReg];
+
+/// Events that only some general counters can count.
+pub(crate) struct Constraint {
+    events: RangeInclusive<u8>,
+    /// Empty for all.
+    umasks: &'static [u8],
+    counters: u32,
+}
+
+const fn only_on(counters: u32, events: RangeInclusive<u8>, umasks: &'static [u8]) -> Constraint {
+    Constraint {
+        events,
+        umasks,
+        counters,
+    }
+}
+
+/// The general counters that the first matching rule allows, as a bitmap.
+pub(crate) fn constrain(rules: &[Constraint], code: u16) -> Option<u32> {
+    let [event, umask] = code.to_le_bytes();
+    let applies = |rule: &&Constraint| {
+        rule.events.contains(&event) && (rule.umasks.is_empty() || rule.umasks.contains(&umask))
+    };
+    rules.iter().find(applies).map(|rule| rule.counters)
+}
+
+/// What a core's PEBS can do.
+pub(crate) struct Precision {
+    /// These replace the ordinary constraints, and rule out the fixed counters.
+    pub(crate) constraints: &'static [Constraint],
+    /// The general counters that have precise distribution, which `:ppp` asks for.
+    pub(crate) distributed: u32,
+    /// Whether `instructions:ppp` belongs on the fixed counter, if it can be there.
+    pub(crate) prefers_fixed: bool,
+    /// Whether the fixed counter for instructions, and general counter 0, lack its latency.
+    pub(crate) untimed_instructions: bool,
+    /// The codes of `mem-loads` and `mem-stores`.
+    pub(crate) timed: [u16; 2],
+    /// Whether the other memory events say what kind of access they saw.
+    pub(crate) tells_accesses: bool,
+    /// The code of an event that `mem-loads` needs in its group to find data sources.
+    pub(crate) load_helper: Option<u16>,
+    pub(crate) sources: &'static Encoding,
+}
+
+pub(crate) struct Microarch {
+    /// Whether the APIC entry is to be unmasked only after the counters are running again.
+    pub(crate) unmasks_late: bool,
+    /// For each fixed counter, the codes that it counts.
+    fixed: &'static [&'static [u16]],
+    pub(crate) constraints: &'static [Constraint],
+    pub(crate) extra_regs: &'static [ExtraRegs],
+    /// The names and bits of `config1`.
+    pub(crate) extra_terms: &'static [(&'static CStr, &'static str)],
+    pub(crate) caches: &'static Caches,
+    /// The names that plain `perf stat` needs in sysfs, and their codes.
+    pub(crate) topdown: &'static [(&'static CStr, u16)],
+    pub(crate) precision: Precision,
+}
+
+impl Microarch {
+    pub(crate) fn fixed_counter(&self, code: u16) -> Option<u32> {
+        (0..)
+            .zip(self.fixed)
+            .find_map(|(number, codes)| codes.contains(&code).then_some(number))
+    }
+}
+
+const INSTRUCTIONS: &[u16] = &[0x00c0, 0x0100];
+const CYCLES: &[u16] = &[0x003c, 0x0200];
+const REFERENCE_CYCLES: &[u16] = &[0x013c, 0x0300];
+
+const OFFCORE_TERM: (&CStr, &str) = (c"offcore_rsp", "0-63");
+const LATENCY_TERM: (&CStr, &str) = (c"ldlat", "0-15");
+
+/// We do not drive the topdown metrics register, but ordinary events count the same slots. Fetch
+/// latency has no such event: it keeps the register's code, which we refuse.
+const TOPDOWN: [(&CStr, u16); 8] = [
+    (c"topdown-retiring", 0x02c2),
+    (c"topdown-bad-spec", 0x04a4),
+    (c"topdown-fe-bound", 0x019c),
+    (c"topdown-be-bound", 0x02a4),
+    (c"topdown-heavy-ops", 0x01c2),
+    (c"topdown-br-mispredict", 0x08a4),
+    (c"topdown-mem-bound", 0x10a4),
+    (c"topdown-fetch-lat", 0x8600),
+];
+
+const fn register(code: u16, address: u32, bits: u64) -> ExtraReg {
+    ExtraReg {
+        code,
+        address,
+        bits,
+    }
+}
+
+const ATOM_LATENCY: ExtraRegs = &[register(0x05d0, MSR_PEBS_LD_LAT_THRESHOLD, 0xffff)];
+const BIG_LATENCY: ExtraRegs = &[register(0x01cd, MSR_PEBS_LD_LAT_THRESHOLD, 0xffff)];
+const GOLDEN_COVE_OFFCORE: ExtraRegs = &[
+    register(0x012a, MSR_OFFCORE_RSP_0, 0x3f_ffff_ffff),
+    register(0x012b, MSR_OFFCORE_RSP_1, 0x3f_ffff_ffff),
+];
+
+pub(crate) const GRACEMONT: Microarch = Microarch {
+    unmasks_late: false,
+    fixed: &[INSTRUCTIONS, CYCLES, REFERENCE_CYCLES],
+    constraints: &[only_on(0x03, 0xd0..=0xd0, &[0x05])],
+    extra_regs: &[
+        &[
+            register(0x01b7, MSR_OFFCORE_RSP_0, 0x8003_f03f_ffff_ffff),
+            register(0x02b7, MSR_OFFCORE_RSP_1, 0x3_f03f_ffff_ffff),
+        ],
+        ATOM_LATENCY,
+    ],
+    extra_terms: &[OFFCORE_TERM, LATENCY_TERM],
+    caches: &caches::atom(0x3f_8440_0000),
+    topdown: &[],
+    precision: Precision {
+        constraints: &[],
+        distributed: 0x1,
+        prefers_fixed: false,
+        untimed_instructions: false,
+        timed: [0x05d0, 0x06d0],
+        tells_accesses: false,
+        load_helper: None,
+        sources: &data_sources::GRACEMONT,
+    },
+};
+
+pub(crate) const CRESTMONT: Microarch = Microarch {
+    extra_regs: &[
+        &[
+            register(0x01b7, MSR_OFFCORE_RSP_0, 0x800f_f3ff_ffff_ffff),
+            register(0x02b7, MSR_OFFCORE_RSP_1, 0xf_f3ff_ffff_ffff),
+        ],
+        ATOM_LATENCY,
+        &[register(0x0127, MSR_SNOOP_RSP_0, u64::MAX)],
+        &[register(0x0227, MSR_SNOOP_RSP_1, u64::MAX)],
+    ],
+    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"snoop_rsp", "0-63")],
+    caches: &caches::atom(0x3f_bfc0_0000),
+    precision: Precision {
+        distributed: 0x3,
+        sources: &data_sources::CRESTMONT,
+        ..GRACEMONT.precision
+    },
+    ..GRACEMONT
+};
+
+pub(crate) const SKYMONT: Microarch = Microarch {
+    fixed: &[
+        INSTRUCTIONS,
+        CYCLES,
+        REFERENCE_CYCLES,
+        &[],
+        &[0x0073, 0x0500],
+        &[0x019c, 0x0600],
+        &[0x02c2, 0x0700],
+    ],
+    caches: &caches::atom(0x13f_bfc0_0000),
+    ..CRESTMONT
+};
+
+pub(crate) const DARKMONT_CLIENT: Microarch = Microarch {
+    constraints: &[],
+    ..SKYMONT
+};
+
+pub(crate) const DARKMONT_SERVER: Microarch = Microarch {
+    caches: &caches::atom(0x33f_bfc0_0000),
+    ..DARKMONT_CLIENT
+};
+
+pub(crate) const GOLDEN_COVE_SERVER: Microarch = Microarch {
+    unmasks_late: true,
+    fixed: &[INSTRUCTIONS, CYCLES, REFERENCE_CYCLES, &[0x0400]],
+    constraints: &[
+        only_on(0xff, 0x2e..=0x2e, &[]),
+        only_on(0xff, 0x3c..=0x3c, &[]),
+        only_on(0x0f, 0x01..=0x8f, &[]),
+        only_on(0x0f, 0xa3..=0xa3, &[0x01, 0x02, 0x05, 0x06, 0x08, 0x0c]),
+        only_on(0x01, 0xa4..=0xa4, &[0x04, 0x08]),
+        only_on(0xfe, 0xcd..=0xcd, &[0x01]),
+        only_on(0x01, 0xcd..=0xcd, &[0x02]),
+        only_on(0x01, 0xce..=0xce, &[]),
+        only_on(0x0f, 0xd0..=0xdf, &[]),
+    ],
+    extra_regs: &[
+        GOLDEN_COVE_OFFCORE,
+        BIG_LATENCY,
+        &[
+            register(0x01c6, MSR_PEBS_FRONTEND, 0x7f_ff1f),
+            register(0x40ad, MSR_PEBS_FRONTEND, 0x7),
+            register(0x04c2, MSR_PEBS_FRONTEND, 0x8),
+        ],
+    ],
+    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"frontend", "0-23")],
+    caches: &caches::BIG_SERVER,
+    topdown: &TOPDOWN,
+    precision: Precision {
+        constraints: &[only_on(0xfe, 0xc0..=0xc0, &[])],
+        distributed: 0x1,
+        prefers_fixed: true,
+        untimed_instructions: false,
+        timed: [0x01cd, 0x02cd],
+        tells_accesses: true,
+        load_helper: Some(0x8203),
+        sources: &data_sources::GOLDEN_COVE_SERVER,
+    },
+};
+
+pub(crate) const GOLDEN_COVE_CLIENT: Microarch = Microarch {
+    caches: &caches::big_client(0x3f_bfc0_0000),
+    topdown: TOPDOWN.split_at(4).0,
+    precision: Precision {
+        sources: &data_sources::GOLDEN_COVE_CLIENT,
+        ..GOLDEN_COVE_SERVER.precision
+    },
+    ..GOLDEN_COVE_SERVER
+};
+
+/// From Redwood Cove on. `decode` are the bits that event 0x40ad may set.
+const fn front_end(decode: u64) -> [ExtraReg; 4] {
+    [
+        register(0x02c6, MSR_PEBS_FRONTEND, 0x9),
+        register(0x03c6, MSR_PEBS_FRONTEND, 0x7f_ff1f),
+        register(0x40ad, MSR_PEBS_FRONTEND, decode),
+        register(0x04c2, MSR_PEBS_FRONTEND, 0x8),
+    ]
+}
+
+pub(crate) const REDWOOD_COVE_SERVER: Microarch = Microarch {
+    extra_regs: &[GOLDEN_COVE_OFFCORE, BIG_LATENCY, &front_end(0x7)],
+    precision: Precision {
+        load_helper: None,
+        ..GOLDEN_COVE_SERVER.precision
+    },
+    ..GOLDEN_COVE_SERVER
+};
+
+pub(crate) const REDWOOD_COVE_CLIENT: Microarch = Microarch {
+    extra_regs: REDWOOD_COVE_SERVER.extra_regs,
+    precision: Precision {
+        untimed_instructions: true,
+        load_helper: None,
+        ..GOLDEN_COVE_CLIENT.precision
+    },
+    ..GOLDEN_COVE_CLIENT
+};
+
+/// Cougar Cove too.
+pub(crate) const LION_COVE: Microarch = Microarch {
+    constraints: &[
+        only_on(0x00f, 0x20..=0x20, &[]),
+        only_on(0x004, 0x48..=0x48, &[0x01]),
+        only_on(0x004, 0x75..=0x75, &[0x01]),
+        only_on(0x004, 0xa3..=0xa3, &[0x08, 0x0c]),
+        only_on(0x001, 0xa4..=0xa4, &[0x04, 0x08]),
+        only_on(0x008, 0xa4..=0xa4, &[0x10]),
+        only_on(0x008, 0xb1..=0xb1, &[0x01]),
+        only_on(0x3fc, 0xcd..=0xcd, &[0x01]),
+        only_on(0x003, 0xcd..=0xcd, &[0x02]),
+        only_on(0x3ff, 0xd0..=0xd0, &[0x87]),
+        only_on(0x00f, 0xd0..=0xdf, &[]),
+    ],
+    extra_regs: &[
+        &[
+            register(0x012a, MSR_OFFCORE_RSP_0, 0xfff_ffff_ffff),
+            register(0x012b, MSR_OFFCORE_RSP_1, 0xfff_ffff_ffff),
+        ],
+        BIG_LATENCY,
+        &front_end(0xf),
+    ],
+    caches: &caches::big_client(0x9e7_fa00_0000),
+    precision: Precision {
+        constraints: &[only_on(0x1, 0x2a..=0x2b, &[0x01])],
+        tells_accesses: false,
+        sources: &data_sources::LION_COVE,
+        ..REDWOOD_COVE_CLIENT.precision
+    },
+    ..REDWOOD_COVE_CLIENT
+};
+
+pub(crate) const LION_COVE_IN_ARROW_LAKE: Microarch = Microarch {
+    caches: &caches::big_client(0xfe7_f800_0000),
+    ..LION_COVE
+};

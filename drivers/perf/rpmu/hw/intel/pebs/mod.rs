@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Processor event-based sampling, in which a counter stores a record instead of interrupting.
+//!
+//! Where the records go is a matter of memory safety, and so is left to `perf::pebs`.
+
+mod buffer;
+mod precise;
+pub mod record;
+
+pub use super::caps::{Format, PebsCaps as Caps};
+pub use buffer::{configure, stored_reload, BufferConfig, SavedConfig};
+pub use precise::{Precise, Report};
+
+#[doc(hidden)]
+pub use buffer::{BufferConfig as Demand, SavedConfig as Found};

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a precise event wants of its records, and how one of them becomes a sample.
+
+use super::record::Record;
+use crate::{
+    cpuid::is_kernel_address,
+    intel::{
+        caps::Intel,
+        models::{data_sources::Detail, microarch::Precision},
+        regs::cfg_c,
+    },
+};
+use core::sync::atomic::Ordering::Relaxed;
+use perf_base::{
+    abi::{memory, sample, Attr, Rate, Refusal, Registers},
+    bits::{bit, when, Field},
+};
+
+/// The fields that come from the memory group.
+const MEMORY_FIELDS: u64 = sample::ADDR
+    | sample::DATA_SRC
+    | sample::PHYS_ADDR
+    | sample::DATA_PAGE_SIZE
+    | sample::WEIGHT
+    | sample::WEIGHT_STRUCT;
+
+/// The fields that are still right if a sample is built later, before the next task switch.
+const LASTING_FIELDS: u64 = MEMORY_FIELDS & !sample::DATA_PAGE_SIZE
+    | sample::IP
+    | sample::TID
+    | sample::TIME
+    | sample::ID
+    | sample::CPU
+    | sample::PERIOD
+    | sample::STREAM_ID
+    | sample::IDENTIFIER
+    | sample::BRANCH_STACK
+    | sample::TRANSACTION
+    | sample::REGS_INTR
+    | sample::CODE_PAGE_SIZE;
+
+/// The registers that a record has: all but the segment selectors.
+const RECORDED_REGISTERS: u64 = 0xff_03ff;
+
+/// What a precise event wants of its records.
+#[derive(Clone, Copy, Debug)]
+pub struct Precise {
+    /// Whether its samples name the instruction itself, and not the next.
+    exact: bool,
+    user_only: bool,
+    /// The groups of fields that its records need, as bits of [`cfg_c`].
+    pub(super) groups: u64,
+    detail: Detail,
+    /// Whether its period is fixed, so that the counter can reload itself.
+    pub(crate) reloads: bool,
+    /// Whether its records can wait in the buffer.
+    pub batches: bool,
+}
+
+/// The parts of a sample that a record gives, apart from its branches.
+pub struct Report<'a> {
+    /// The instruction.
+    pub ip: u64,
+    /// Whether that is the one that caused the event.
+    pub exact: bool,
+    /// The registers after it.
+    pub registers: Option<&'a Registers>,
+    /// Its memory access.
+    pub memory: Option<memory::Access>,
+}
+
+fn detail(precision: &Precision, code: u16) -> Detail {
+    let [loads, stores] = precision.timed;
+    match code.to_le_bytes() {
+        _ if code == loads => Detail::TimedLoads,
+        _ if code == stores => Detail::TimedStores,
+        _ if !precision.tells_accesses => Detail::None,
+        [0xd0, 0x11 | 0x21 | 0x41 | 0x81] | [0xd1..=0xd4, _] => Detail::Loads,
+        [0xd0, 0x12 | 0x42 | 0x82] => Detail::Stores,
+        _ => Detail::None,
+    }
+}
+
+impl Precise {
+    /// Returns `None` if the event is not precise. `code` is `None` if it has further conditions.
+    pub(crate) fn new(
+        intel: &Intel,
+        attr: &Attr,
+        code: Option<u16>,
+    ) -> Result<Option<Self>, Refusal> {
+        if attr.precise_ip == 0 {
+            return Ok(None);
+        }
+        let wants = |fields| attr.sample_type & fields != 0;
+        Refusal::Unsupported.when(intel.cpuid.has_rtm && wants(sample::TRANSACTION))?;
+        let (exact, reloads) = (attr.precise_ip > 1, matches!(attr.rate, Rate::Period(_)));
+        let lasting = LASTING_FIELDS | when(attr.exclude.kernel, sample::REGS_USER);
+        Ok(Some(Self {
+            exact,
+            user_only: attr.exclude.kernel,
+            groups: when(wants(MEMORY_FIELDS), cfg_c::AUX)
+                | when(
+                    !exact || attr.registers & RECORDED_REGISTERS != 0,
+                    cfg_c::GPR,
+                )
+                | when(wants(sample::BRANCH_STACK), cfg_c::LBR),
+            detail: code.map_or(Detail::None, |code| detail(&intel.core.precision, code)),
+            reloads,
+            batches: reloads
+                && !attr.urgent
+                && !wants(!lasting)
+                && attr.registers & !RECORDED_REGISTERS == 0,
+        }))
+    }
+
+    /// The events that the counter gives itself after each record: `period`, or none.
+    #[inline]
+    pub fn reload(&self, period: u64) -> u64 {
+        // Architectural PEBS has 32 bits for it, with the sign.
+        when(self.reloads && period < bit(31), period)
+    }
+
+    /// Decodes one of the event's records.
+    #[inline(always)]
+    pub fn report<'a>(&self, intel: &Intel, record: &Record<'a>) -> Option<Report<'a>> {
+        let next_ip = |[_, next, ..]: &Registers| next.load(Relaxed);
+        // The instruction after the last one in user mode is the kernel's.
+        let is_hidden = |address| self.user_only && is_kernel_address(address);
+        let registers = record
+            .registers()
+            .filter(|&registers| self.groups & cfg_c::GPR != 0 && !is_hidden(next_ip(registers)));
+        let next = registers.filter(|_| !self.exact).map(next_ip);
+        let access = |[address, source, latencies]: [u64; 3]| memory::Access {
+            source: intel.core.precision.sources.decode(self.detail, source),
+            address: Some(when(!is_hidden(address), address)),
+            physical: None,
+            latency: Some(memory::Latency {
+                access: Field::new(47, 32).get(latencies) as u32,
+                instruction: latencies as u16,
+                retire: record.retire_latency,
+            }),
+        };
+        (!is_hidden(record.ip)).then(|| Report {
+            ip: next.unwrap_or(record.ip),
+            exact: next.is_none(),
+            registers,
+            memory: record
+                .memory()
+                .filter(|_| self.groups & cfg_c::AUX != 0)
+                .map(access),
+        })
+    }
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The data of Intel's core PMU, and of each of its events.
+
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use hw::intel::{
+    counters::CoreMsrs,
+    lbr::{CountOrder, Lbr},
+    pebs::{Caps, Format, Precise},
+    Choice, Config, Intel,
+};
+use kernel::{prelude::*, sync::Arc};
+use perf::{
+    abi::{branch::Stack, Exclude},
+    guests::{Guests, NoGuests},
+    msr::{Claim, Registers},
+    pebs::Buffers,
+    xsave::{LbrArea, LbrXsave},
+    Lease, Local, OnDemand, Slot, Workspace,
+};
+
+/// What the PMUs of a hybrid processor share.
+#[derive(Clone)]
+pub(super) struct Resources {
+    counters: OnDemand<Claim<CoreMsrs>>,
+    lbr: OnDemand<Claim<Lbr>>,
+    buffers: OnDemand<Buffers>,
+    stacks: OnDemand<Workspace<BranchBuffers>>,
+    guests: Arc<Guests>,
+}
+
+impl Resources {
+    pub(super) fn new(module: &ThisModule) -> Result<Self> {
+        Ok(Self {
+            counters: OnDemand::new()?,
+            lbr: OnDemand::new()?,
+            buffers: OnDemand::new()?,
+            stacks: OnDemand::new()?,
+            guests: Guests::new(module)?,
+        })
+    }
+
+    /// KVM switches only the built-in driver's counters as it enters a guest. So we can tell the
+    /// host's events from a guest's only by having no guests.
+    fn keep_guests_away(&self) -> Result<NoGuests> {
+        NoGuests::new(&self.guests).ok_or_else(|| {
+            if perf::may_log() {
+                pr_warn!("no exclude_guest or exclude_host while a KVM guest could run: stop any guests and 'rmmod kvm_intel', or use the kernel's own driver\n");
+            }
+            // Tools know this error, and try again without the attribute.
+            EINVAL
+        })
+    }
+
+    pub(super) fn lease(&self, intel: &Intel, config: Config, exclude: Exclude) -> Result<Event> {
+        let counters = self.counters.lease(|| Claim::new(crate::NAME))?;
+        let lbr = |_| self.lbr.lease(|| Claim::new(crate::NAME));
+        let sampling = |(precise, caps): (_, Caps)| -> Result<_> {
+            let buffers = self
+                .buffers
+                .lease(|| Buffers::new(caps.format, &self.guests))?;
+            Ok(Sampling::new(precise, caps.format, buffers))
+        };
+        Ok(Event {
+            config,
+            on_alternate_register: AtomicBool::new(false),
+            order: CountOrder::default(),
+            stacks: (config.reports_branches && config.precise.is_none())
+                .then(|| self.stacks.lease(Workspace::new))
+                .transpose()?,
+            counters,
+            lbr: config.filter.map(lbr).transpose()?,
+            sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
+            _no_guests: (exclude.guest || exclude.host)
+                .then(|| self.keep_guests_away())
+                .transpose()?,
+        })
+    }
+}
+
+pub(super) struct CorePmu {
+    pub(super) intel: Intel,
+    pub(super) xsave: Option<LbrXsave>,
+    pub(super) resources: Resources,
+}
+
+pub(super) struct Event {
+    pub(super) config: Config,
+    /// Its [`Choice`], made each time that it is added.
+    pub(super) on_alternate_register: AtomicBool,
+    pub(super) counters: Lease<Claim<CoreMsrs>>,
+    /// Held by the events that have a filter.
+    pub(super) lbr: Option<Lease<Claim<Lbr>>>,
+    pub(super) order: CountOrder,
+    /// Held by the events whose samples take branches from the LBR's registers.
+    pub(super) stacks: Option<Lease<Workspace<BranchBuffers>>>,
+    pub(super) sampling: Option<Sampling>,
+    /// Held by the events that exclude guests or the host.
+    _no_guests: Option<NoGuests>,
+}
+
+impl Event {
+    pub(super) fn setup(&self) -> (&Config, Choice) {
+        (
+            &self.config,
+            Choice {
+                spare: self.on_alternate_register.load(Relaxed),
+            },
+        )
+    }
+
+    /// Its counter, plus `offset`.
+    #[inline]
+    pub(super) fn count(
+        &self,
+        cx: Local<'_, CorePmu>,
+        intel: &Intel,
+        slot: Slot,
+        offset: u64,
+    ) -> u64 {
+        cx.shared()
+            .elapsed(&self.counters.on(cx.irqs_off()), intel, slot, offset)
+    }
+}
+
+/// The registers, through any event's lease. With no event, we may not touch them.
+#[inline]
+pub(super) fn any_registers(cx: Local<'_, CorePmu>) -> Option<Registers<'_, CoreMsrs>> {
+    Some(
+        cx.events()
+            .next()?
+            .event()
+            .data()
+            .counters
+            .on(cx.irqs_off()),
+    )
+}
+
+/// Where an NMI builds branch stacks.
+#[derive(Default)]
+pub(super) struct BranchBuffers {
+    /// A copy of the LBR, made with `xsaves` or if several events overflow in one interrupt.
+    pub(super) snapshot: LbrArea,
+    pub(super) stack: Stack,
+}
+
+/// What a precise event has, and others do not.
+pub(super) struct Sampling {
+    pub(super) config: Precise,
+    pub(super) format: Format,
+    pub(super) buffers: Lease<Buffers>,
+    /// What its counter takes off itself for each record.
+    pub(super) reload: AtomicU64,
+    pub(super) offset: Offset,
+}
+
+impl Sampling {
+    fn new(config: Precise, format: Format, buffers: Lease<Buffers>) -> Self {
+        Self {
+            config,
+            format,
+            buffers,
+            reload: AtomicU64::new(0),
+            offset: Offset::default(),
+        }
+    }
+}
+
+/// Added to the counter, this gives the events that are not yet accounted for.
+///
+/// It leaves out the reloads of the records in the buffer until they are credited. The lowest bit
+/// says that they are, so that an NMI never sees one change without the other.
+#[derive(Default)]
+pub(super) struct Offset(AtomicU64);
+
+impl Offset {
+    const CREDITED: u64 = 1;
+
+    /// Also returns whether the records are credited.
+    #[inline]
+    pub(super) fn get(&self) -> (u64, bool) {
+        let word = self.0.load(Relaxed);
+        (word >> 1, word & Self::CREDITED != 0)
+    }
+
+    #[inline]
+    pub(super) fn set(&self, events: u64) {
+        let credited = self.0.load(Relaxed) & Self::CREDITED;
+        self.0.store((events << 1) | credited, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn credit(&self, reloads: u64) {
+        self.0.fetch_add((reloads << 1) | Self::CREDITED, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn account_for(&self, events: u64) {
+        self.0.fetch_sub(events << 1, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn buffer_emptied(&self) {
+        self.0.fetch_and(!Self::CREDITED, Relaxed);
+    }
+}
