@@ -35,7 +35,7 @@ struct ClockPmu;
 
 struct Event {
     exclude: Exclude,
-    /// When its counter was last given a hardware period. An NMI can read the event, hence the atomic.
+    /// When its counter was last loaded. An NMI can read the event, hence the atomic.
     loaded_at: AtomicU64,
 }
 

@@ -3,6 +3,8 @@
 //! The parts of the `perf_event` ABI that hardware logic reads and fills.
 //!
 //! The `perf` crate checks these constants against the kernel's headers as it is built.
+//!
+//! C header: `include/uapi/linux/perf_event.h`
 
 pub mod branch;
 pub mod memory;
@@ -83,14 +85,15 @@ pub struct Attr {
     pub branch_sample_type: u64,
     pub precise_ip: u8,
     pub exclude: Exclude,
-    /// The registers that its samples show, of either context: `1 << PERF_REG_X86_*`.
+    /// The registers that its samples show, of either context: `1 << PERF_REG_*`.
     pub registers: u64,
     /// Whether each sample must be delivered as it is taken: to wake or signal a task, or to be
     /// stamped by a clock of the event's own.
     pub urgent: bool,
 }
 
-/// The flags, the instruction pointer, then the general registers in their encoding's order.
+/// The registers that hardware has recorded for a sample. Their number and order are the
+/// architecture's.
 ///
 /// They are atomic because they stay in a buffer that the hardware writes to.
 pub type Registers = [core::sync::atomic::AtomicU64; 18];

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sampling periods, and the hardware periods in which hardware counts them.
+//! Sampling periods, and how a counter counts them.
+//!
+//! A *hardware period* is what a counter is loaded with. A sampling period that is too long for the
+//! counter takes several.
 
 /// The hardware periods that a counter can be programmed with.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,9 +67,9 @@ impl Period {
         Some(core::mem::replace(&mut self.current, self.length))
     }
 
-    /// What to program next.
+    /// The hardware period to load next.
     ///
-    /// Of several hardware periods, a full one goes last. A short last hardware period would end inside the
+    /// Of several, a full one goes last. A short last one would end inside the
     /// interrupt handler of the one before, and bias the samples towards it.
     #[inline]
     pub fn hw_period(&self, limits: &Limits) -> u64 {

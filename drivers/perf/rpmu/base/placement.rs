@@ -78,7 +78,8 @@ impl Placement {
     /// Finds a slot among `allowed`, whenever some rearrangement makes room.
     ///
     /// Calls `relocate(from, to)` for each of the fewest possible moves, `to` being free at the
-    /// time. High slots are used first, for the low ones can do more on x86.
+    /// time. High slots are used first, for on many PMUs the low counters can count more kinds of
+    /// event.
     pub fn add(&mut self, allowed: Slots, mut relocate: impl FnMut(Slot, Slot)) -> Option<Slot> {
         // Breadth first: `wanted_by` gives the slot whose event would move into each slot reached.
         let mut wanted_by = [None; SLOTS];

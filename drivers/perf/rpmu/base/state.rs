@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Starting, stopping, reading and serving one event's counter.
+//! The state machine that starts, stops and reads one event's counter, and handles its overflows.
 //!
 //! All of it happens on one CPU, but an NMI can land between any two steps, and can itself read,
-//! stop, or serve an overflow. Nothing here waits. Instead, the state says who may touch the
-//! counter and the period, and an NMI that finds them taken leaves them alone.
+//! stop, or serve an overflow. Nothing here waits. Instead, the state says which function is
+//! using the counter and the period, and an NMI that finds them in use leaves them alone.
 //!
 //! ```text
 //!            start              overflow
@@ -56,7 +56,8 @@ enum State {
     /// An NMI stopped the event meanwhile.
     Cancelled,
     Running,
-    /// The interrupt handler has counted an overflow and not yet programmed the next hardware period.
+    /// The interrupt handler has counted an overflow and not yet programmed the next hardware
+    /// period.
     Serving,
     /// `stop` is halting the counter.
     Stopping,
@@ -70,8 +71,8 @@ const EVENTS: u64 = (1 << 48) - 1;
 pub struct CounterState {
     state: AtomicU8,
     hw_period: AtomicU64,
-    /// The events of this hardware period that `read` has already counted, under a serial number for the
-    /// hardware period. The number shows `read` that an overflow came between its steps.
+    /// The events of this hardware period that `read` has already counted, under a serial number
+    /// for the hardware period. The number shows `read` that an overflow came between its steps.
     counted: AtomicU64,
 }
 
@@ -115,7 +116,8 @@ impl CounterState {
         self.hw_period()
     }
 
-    /// Accounts for a hardware period that ended after `events`, and returns the period as that leaves it.
+    /// Accounts for a hardware period that ended after `events`, and returns the period as that
+    /// leaves it.
     #[inline]
     fn settle(&self, counter: &impl Counter, events: u64) -> Period {
         let counted = self.counted.load(Acquire);
@@ -210,8 +212,8 @@ impl CounterState {
         ended
     }
 
-    /// Returns the hardware period to program after an overflow, unless the event has been stopped or
-    /// restarted meanwhile, as emitting a sample may do.
+    /// Returns the hardware period to program after an overflow, unless the event has been stopped
+    /// or restarted meanwhile, as emitting a sample may do.
     #[inline]
     pub fn finish(&self, counter: &impl Counter) -> Option<u64> {
         if !self.is(State::Serving) {

@@ -22,7 +22,7 @@ fn usage<'a>(
     ))
 }
 
-/// Events that share a CPU have the same hardware filter, so any user speaks for all.
+/// Events that share a CPU have the same hardware filter, so any one of them will do.
 fn any_usage(cx: Local<'_, CorePmu>) -> Option<(&Filter, Registers<'_, Lbr>)> {
     cx.events().find_map(|event| usage(cx, event))
 }

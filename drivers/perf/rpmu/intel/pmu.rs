@@ -20,7 +20,7 @@ use perf::{
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// Whether the global controls are ours, as they are while an online CPU has events.
+    /// Whether we control `IA32_PERF_GLOBAL_CTRL`, as we do while an online CPU has events.
     owns_global_ctrl: bool,
     lbr: LbrState,
     pebs: PebsState,

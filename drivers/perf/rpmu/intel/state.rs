@@ -123,7 +123,8 @@ impl Event {
     }
 }
 
-/// The registers, through any event's lease. With no event, we may not touch them.
+/// Access to the counters' registers, through the claim of any event on this CPU. With no event,
+/// another module may own them.
 #[inline]
 pub(super) fn any_registers(cx: Local<'_, CorePmu>) -> Option<Registers<'_, CoreMsrs>> {
     Some(
@@ -149,7 +150,7 @@ pub(super) struct Sampling {
     pub(super) config: Precise,
     pub(super) format: Format,
     pub(super) buffers: Lease<Buffers>,
-    /// What its counter takes off itself for each record.
+    /// The period that the hardware reloads the counter with after each record, or zero.
     pub(super) reload: AtomicU64,
     pub(super) offset: Offset,
 }

@@ -18,8 +18,8 @@ pub(crate) const TASK_DATA_ALIGNMENT: usize = 64;
 /// The bytes at the start of a task's `perf_ctx_data` that a built-in driver may write to.
 ///
 /// A task has one such object for all PMUs, from the cache of whichever asked first. The built-in
-/// Intel driver saves the LBR in it without checking whose it is. That takes a cache line of its own
-/// fields and an XSAVE area, which grows with the LBR's size in CPUID.
+/// Intel driver saves the LBR in it without checking whose it is. That takes a cache line of its
+/// own fields and an XSAVE area, which grows with the LBR's size in CPUID.
 pub(crate) fn task_data_of_builtin_drivers() -> usize {
     const USUAL_LBR: usize =
         size_of::<bindings::arch_lbr_state>() + DEPTH * size_of::<bindings::lbr_entry>();
@@ -114,8 +114,8 @@ pub(crate) fn read_code(address: u64) -> Option<u8> {
     let copied = if is_kernel_address(address) {
         // SAFETY: Both helpers only return a constant.
         let code = unsafe { bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_end() };
-        // SAFETY: `to` has room for the byte, and the copy survives a fault. Only the kernel's image
-        // and modules are mapped in this range, so the read cannot reach a device.
+        // SAFETY: `to` has room for the byte, and the copy survives a fault. Only the kernel's
+        // image and modules are mapped in this range, so the read cannot reach a device.
         code.contains(&(address as c_ulong))
             && unsafe { bindings::copy_from_kernel_nofault(to, from, 1) } == 0
     } else {

@@ -7,12 +7,7 @@
 //! NMI can land before and after each register access and each update of an atomic.
 
 // The shipped code has more to offer than these tests use, and the module's build lints it.
-#![allow(
-    dead_code,
-    unused_imports,
-    unused_variables,
-    clippy::missing_safety_doc
-)]
+#![allow(dead_code, unused_imports, unused_variables)]
 
 extern crate self as perf;
 

@@ -84,7 +84,7 @@ impl Counters {
         self.precise.store(others | own, Release);
     }
 
-    /// Takes charge before the CPU's first event, leaving our counters disabled.
+    /// Takes the global controls over before the CPU's first event, leaving our counters disabled.
     pub fn acquire(&self, registers: &impl Access<CoreMsrs>, intel: &Intel) {
         let found = registers.read(&IA32_PERF_GLOBAL_CTRL);
         self.found.store(found, Release);
@@ -136,7 +136,7 @@ impl Counters {
         Status(registers.read(&IA32_PERF_GLOBAL_STATUS))
     }
 
-    /// Clears `status`, which thaws the LBR.
+    /// Clears `status`, which lets a frozen LBR record again.
     #[inline]
     pub fn acknowledge(&self, registers: &impl Access<CoreMsrs>, status: Status) {
         if status.0 != 0 {

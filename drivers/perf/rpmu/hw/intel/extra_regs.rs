@@ -16,7 +16,8 @@ use perf_base::abi::Refusal;
 pub(super) struct Extra {
     candidates: ExtraRegs,
     primary: &'static ExtraReg,
-    /// The same event under the other code, if that register takes the value.
+    /// The other register of a pair, which the same event uses under another code. It is `None` if
+    /// there is none, or it cannot take the value.
     alternate: Option<&'static ExtraReg>,
     value: u64,
 }

@@ -2,8 +2,8 @@
 
 //! Finds out what the core PMU can do: first from CPUID, and then by trying its registers.
 //!
-//! The leaves are those of the CPUID instruction in volume 2 of Intel's manual: 0xa and 0x23 for the
-//! counters and architectural PEBS, and 0x1c for the LBR.
+//! The leaves are those of the CPUID instruction in volume 2 of Intel's manual: 0xa and 0x23 for
+//! the counters and architectural PEBS, and 0x1c for the LBR.
 
 use super::{
     caps::{Enumeration, Format, Intel, LbrCaps, PebsCaps},

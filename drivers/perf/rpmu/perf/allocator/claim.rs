@@ -33,7 +33,8 @@ impl<S: Set> Claim<S> {
     }
 }
 
-/// The registers in `S` on this CPU. It is only evidence, and has no size.
+/// The registers in `S` on this CPU. It holds no data: it proves that they are claimed, and that
+/// interrupts are off.
 pub struct Registers<'a, S>(IrqsOff<'a>, PhantomData<&'a Claim<S>>);
 
 impl<'a, S> Registers<'a, S> {
@@ -64,7 +65,8 @@ impl<S: Set> Access<S> for Registers<'_, S> {
     }
 
     fn try_write(&self, msr: &Msr<S>, value: u64) -> bool {
-        // SAFETY: As in `write`.
+        // SAFETY: The register is writable, and any value is harmless in one that `hw` offers as
+        // writable.
         msr.is_writable() && unsafe { bindings::rpmu_wrmsr_safe(msr.address(), value) == 0 }
     }
 

@@ -19,7 +19,8 @@ fn touched_by(spans: &[Span]) -> impl Iterator<Item = (u32, Legacy)> + '_ {
 }
 
 fn reserve_one((register, kind): (u32, Legacy)) -> bool {
-    // SAFETY: Both accept any register.
+    // SAFETY: Both functions take any number: they ignore a register that has no bit in their
+    // bitmap.
     0 != unsafe {
         match kind {
             Legacy::Counter => bindings::reserve_perfctr_nmi(register),
@@ -29,7 +30,8 @@ fn reserve_one((register, kind): (u32, Legacy)) -> bool {
 }
 
 fn release_one((register, kind): (u32, Legacy)) {
-    // SAFETY: Both accept any register.
+    // SAFETY: Both functions take any number: they ignore a register that has no bit in their
+    // bitmap.
     unsafe {
         match kind {
             Legacy::Counter => bindings::release_perfctr_nmi(register),

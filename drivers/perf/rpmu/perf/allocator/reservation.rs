@@ -13,6 +13,20 @@ use hw::ownership::{Owner, Span};
 use kernel::prelude::*;
 
 /// Registers that have one owner until this is dropped.
+///
+/// # Examples
+///
+/// Reads `IA32_PERF_CAPABILITIES`, unless another module owns it:
+///
+/// ```
+/// use perf::{allocator::Reservation, with_irqs_off};
+///
+/// fn read_capabilities() -> Result<u64> {
+///     let reservation = Reservation::of_groups(c"my_module", ["capabilities"])?;
+///     let register = reservation.register(0x345).ok_or(ENOENT)?;
+///     Ok(with_irqs_off(|irqs| register.read(irqs)))
+/// }
+/// ```
 pub struct Reservation {
     owner: Owner,
     spans: KVec<Span>,
@@ -75,7 +89,7 @@ impl Register<'_> {
     /// processor do must be safe.
     #[inline]
     pub unsafe fn write(self, _: IrqsOff<'_>, value: u64) {
-        // SAFETY: The caller's promise.
+        // SAFETY: By this function's contract, what `value` makes the processor do is safe.
         unsafe { wrmsr(self.0, value) }
     }
 }

@@ -26,7 +26,8 @@ pub(crate) unsafe fn hide_skid(
     if CORE_HIDES_SKID {
         return;
     }
-    // SAFETY: The caller's promise. Each field is written with its flag.
+    // SAFETY: `data` is initialised, `event` is valid, and `interrupted` is null or valid. Each
+    // field of `data` is written together with the flag that tells the core to use it.
     unsafe {
         let is_in_kernel =
             |regs: &bindings::pt_regs| arch::is_kernel_address(arch::instruction_pointer(regs));

@@ -4,6 +4,8 @@
 //!
 //! Its arguments do not say: before Linux 7.2.9 the core passes a null context for a CPU-wide
 //! event. So each PMU gets a function of its own, which finds the PMU in a table.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use crate::ffi::bindings;
 use core::{

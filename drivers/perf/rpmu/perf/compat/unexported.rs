@@ -4,6 +4,8 @@
 //!
 //! Calling an event's overflow handler instead would lose throttling, frequency mode, BPF
 //! programs, `sigtrap` and refresh limits. `unexported_calls.c` has the list.
+//!
+//! C header: `include/linux/kprobes.h`
 
 use crate::ffi::bindings;
 use core::sync::atomic::{AtomicBool, Ordering};

@@ -3,6 +3,8 @@
 //! Keeps KVM guests away from events that would write into them or must not count them.
 //!
 //! Nothing tells a module that a guest is about to run, so we go by whether `kvm_intel` is loaded.
+//!
+//! C header: `include/linux/module.h`
 
 use crate::ffi::bindings;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -20,7 +22,7 @@ pub struct Guests {
 
 // SAFETY: The kernel's chain has its own lock, and may be left from any task.
 unsafe impl Send for Guests {}
-// SAFETY: As above.
+// SAFETY: `state` is atomic, and only the kernel touches the notifier, under its own lock.
 unsafe impl Sync for Guests {}
 
 impl Guests {
@@ -72,7 +74,8 @@ unsafe extern "C" fn notify(
     action: c_ulong,
     module: *mut c_void,
 ) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: `notifier` is part of a `Guests`, whose `drop` waits for this function. The kernel
+    // keeps the module, and so its name, during the notification.
     let (this, name) = unsafe {
         (
             &*container_of!(Opaque::cast_from(notifier), Guests, notifier),
@@ -86,7 +89,7 @@ unsafe extern "C" fn notify(
             pr_err!(
                 "{KVM} cannot load while precise events, or ones with exclude_guest or exclude_host, are open: stop perf, then load it again\n"
             );
-            // SAFETY: No preconditions.
+            // SAFETY: The helper only converts a number.
             return unsafe { bindings::rpmu_notifier_from_errno(EBUSY.to_errno()) };
         }
         bindings::MODULE_STATE_GOING => _ = change(LOADED, 0),

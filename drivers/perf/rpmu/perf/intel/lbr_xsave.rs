@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Reads Intel's whole LBR with one `xsaves`, which costs far less than a `rdmsr` for each field.
+//!
+//! C header: `arch/x86/include/asm/fpu/types.h`
 
 use crate::allocator::claim::Registers;
 use crate::ffi::bindings;

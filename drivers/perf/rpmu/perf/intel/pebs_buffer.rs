@@ -3,6 +3,8 @@
 //! The memory in which Intel's processors store PEBS records.
 //!
 //! The registers here make the processor write to memory, so no driver may name them.
+//!
+//! C header: `arch/x86/include/asm/intel_ds.h`
 
 use super::kvm::{Guests, NoGuests};
 use crate::allocator::claim::Registers;
@@ -59,7 +61,7 @@ struct State {
     /// Whether we have pointed the registers here. If so, `found` has their earlier values.
     installed: AtomicBool,
     found: [AtomicU64; 2],
-    /// Whoever has this is draining the buffer.
+    /// Room for one branch stack. Its lock also shows that the buffer is being drained.
     stack: TryLock<Stack>,
 }
 
@@ -76,20 +78,20 @@ impl<T> NodeBox<T> {
     /// Zeros are a valid `T`, which needs no dropping, and `cpu` is possible.
     unsafe fn new(cpu: u32) -> Option<Self> {
         let size = size_of::<T>().next_power_of_two();
-        // SAFETY: The caller's promise.
+        // SAFETY: `cpu` is possible, so it has a node.
         NonNull::new(unsafe { bindings::rpmu_kzalloc_near(size, cpu) }.cast()).map(Self)
     }
 
     #[inline]
     fn get(&self) -> &T {
-        // SAFETY: The type's invariant.
+        // SAFETY: The memory is ours, and `new` required that its zeros are a valid `T`.
         unsafe { self.0.as_ref() }
     }
 }
 
 impl<T> Drop for NodeBox<T> {
     fn drop(&mut self) {
-        // SAFETY: The type's invariant.
+        // SAFETY: The pointer came from `kzalloc`, and nothing else frees it.
         unsafe { kernel::bindings::kfree(self.0.as_ptr().cast()) };
     }
 }
@@ -99,9 +101,9 @@ type Memory = (NodeBox<State>, NodeBox<[AtomicU64; BYTES as usize / 8]>);
 /// `None` if the allocation failed.
 struct Allocation(Option<Memory>);
 
-// SAFETY: It owns its memory. All of that is atomic, or guarded.
+// SAFETY: It owns its memory, which any CPU may free.
 unsafe impl Send for Allocation {}
-// SAFETY: As above.
+// SAFETY: Every field of its memory is atomic or behind a `TryLock`, or is never accessed.
 unsafe impl Sync for Allocation {}
 
 impl Drop for Allocation {
@@ -124,7 +126,7 @@ pub struct Buffers {
 
 /// The debug store has a linear address, which must mean the same whatever the CPU is running.
 fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
-    // SAFETY: No preconditions.
+    // SAFETY: The helper only reads a CPU feature flag.
     let remedy = if unsafe { bindings::rpmu_has_pti() } {
         "page-table isolation is on: boot with pti=off"
     } else if let Some(no_guests) = NoGuests::new(guests) {
@@ -195,7 +197,7 @@ impl Drop for Buffers {
         ///
         /// `buffers` is a live [`Buffers`], and interrupts are off.
         unsafe extern "C" fn uninstall(buffers: *mut c_void) {
-            // SAFETY: The caller's promise.
+            // SAFETY: `drop` passes its own `Buffers` and waits. An IPI runs with interrupts off.
             unsafe { (*buffers.cast::<Buffers>()).here(IrqsOff::new()) }.uninstall();
         }
 
@@ -218,7 +220,8 @@ pub struct Buffer<'a> {
 }
 
 impl<'a> Buffer<'a> {
-    /// The register that starts the storing, the one that says where, and a second to hand back.
+    /// The register that enables the stores, the one that holds the buffer's address, and one more
+    /// whose value must be restored afterwards.
     fn registers(&self) -> [u32; 3] {
         if self.is_adaptive {
             [IA32_PEBS_ENABLE, IA32_DS_AREA, MSR_PEBS_DATA_CFG]

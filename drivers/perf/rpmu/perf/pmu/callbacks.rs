@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The functions in `struct pmu`, which only convert and forward.
+//! The functions in `struct pmu`. They only convert their arguments, and pass the call on.
 //!
-//! Each is unsafe to call except as the perf core calls it: for a registered [`Instance<P>`] and its
-//! own events, in the context that the field of the same name promises.
-
-#![allow(clippy::missing_safety_doc)]
+//! The perf core calls `add`, `del`, `pmu_disable`, `pmu_enable` and `sched_task` with interrupts
+//! off and never in an NMI. It can also call `start`, `stop` and `read` in an NMI.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     context::Local,
@@ -47,41 +47,63 @@ fn status(result: Result) -> c_int {
     result.map_or_else(Error::to_errno, |()| 0)
 }
 
-/// For the callbacks that run with interrupts off and never in an NMI. They do not nest, because
-/// no hook can call back into the core.
+/// # Safety
+///
+/// For `'a`, `pmu` is part of a live `Instance<P>`, interrupts are off, this is not an NMI, and
+/// this CPU has no other `Scheduler` for the PMU.
 unsafe fn scheduler<'a, P: Pmu>(pmu: *mut bindings::pmu) -> Scheduler<'a, P> {
-    // SAFETY: As above.
+    // SAFETY: By this function's contract, `pmu` is part of a live `Instance<P>`, interrupts are
+    // off, this is no NMI, and this CPU has no other scheduler for the PMU.
     unsafe { Scheduler::new(Local::new(Instance::from_raw(pmu), IrqsOff::new())) }
 }
 
-/// For the callbacks that run on the event's CPU with interrupts off.
+/// Returns `None` if the event has no counter at this moment.
+///
+/// # Safety
+///
+/// For `'a`, `event` is a live event of an `Instance<P>`, and this is its CPU, with interrupts off.
 unsafe fn counter<'a, P: Pmu>(event: *mut bindings::perf_event) -> Option<Counter<'a, P>> {
-    // SAFETY: As above.
+    // SAFETY: By this function's contract, the event is alive, its PMU is an `Instance<P>`, and
+    // interrupts are off. Its group changes only on this CPU.
     unsafe {
         Local::new(Instance::from_raw((*event).pmu), IrqsOff::new()).counter_of(Event::new(event))
     }
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `event_init` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn event_init<P: Pmu>(event: *mut bindings::perf_event) -> c_int {
-    // SAFETY: The module's rule. The core has pointed the event at the PMU that it is trying.
+    // SAFETY: This is `event_init`, and the core has set `event.pmu` to the PMU that it is trying,
+    // which is an `Instance<P>`.
     status(unsafe { open(Instance::<P>::from_raw((*event).pmu), event) })
 }
 
 /// Returns whether to keep the PMU's events off `cpu`.
+///
+/// # Safety
+///
+/// Only the perf core calls this, as `filter` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn filter<P: Pmu>(pmu: *mut bindings::pmu, cpu: c_int) -> bool {
-    // SAFETY: The module's rule.
+    // SAFETY: `table::<P>` is used only for the PMU in an `Instance<P>`, which outlives its
+    // registration.
     !unsafe { Instance::<P>::from_raw(pmu) }
         .supported_cpus
         .has_pmu(cpu)
 }
 
 /// The `cpus` file.
+///
+/// # Safety
+///
+/// Only sysfs calls this, for a file of the device of the PMU in an `Instance<P>`.
 pub(crate) unsafe extern "C" fn show_cpus<P: Pmu>(
     device: *mut bindings::device,
     _: *mut bindings::device_attribute,
     page: *mut c_char,
 ) -> isize {
-    // SAFETY: The module's rule. The data of a PMU's device is the PMU, and `page` is for sysfs.
+    // SAFETY: The data of a PMU's device is the PMU, which is part of an `Instance<P>`. `page`
+    // comes from sysfs.
     unsafe {
         Instance::<P>::from_raw((*device).driver_data.cast())
             .supported_cpus
@@ -89,8 +111,12 @@ pub(crate) unsafe extern "C" fn show_cpus<P: Pmu>(
     }
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `check_period` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn check_period<P: Pmu>(event: *mut bindings::perf_event, period: u64) -> c_int {
-    // SAFETY: The module's rule. The driver gets the data alone, so the group does not matter.
+    // SAFETY: The event is open, so it and its `Instance<P>` are alive. The driver gets only the
+    // event's data, so changes to its group do not matter.
     let (instance, event) = unsafe {
         (
             Instance::<P>::from_raw((*event).pmu),
@@ -100,46 +126,74 @@ unsafe extern "C" fn check_period<P: Pmu>(event: *mut bindings::perf_event, peri
     status(instance.driver.check_period(&event, period))
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `add` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn add<P: Pmu>(event: *mut bindings::perf_event, flags: c_int) -> c_int {
     let start = flags as u32 & bindings::PERF_EF_START != 0;
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `add` for a registered PMU, with interrupts off and not in an NMI. It
+    // does not nest these callbacks, for no hook can schedule events. It calls `del` before it
+    // frees the event.
     status(unsafe { scheduler::<P>((*event).pmu).add(Event::new(event), start) })
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `del` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn del<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `del` for a registered PMU, with interrupts off and not in an NMI. It
+    // does not nest these callbacks, for no hook can schedule events.
     unsafe { scheduler::<P>((*event).pmu).del(Event::new(event)) }
 }
 
 /// Starting always reloads and stopping always updates the count, whatever the flags ask for.
+///
+/// # Safety
+///
+/// Only the perf core calls this, as `start` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn start<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `start` for a live event of this PMU, on the event's CPU with
+    // interrupts off.
     if let Some(counter) = unsafe { counter::<P>(event) } {
         counter.start();
     }
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `stop` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn stop<P: Pmu>(event: *mut bindings::perf_event, _flags: c_int) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `stop` for a live event of this PMU, on the event's CPU with
+    // interrupts off.
     if let Some(counter) = unsafe { counter::<P>(event) } {
         counter.stop();
     }
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `read` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `read` for a live event of this PMU, on the event's CPU with
+    // interrupts off.
     if let Some(counter) = unsafe { counter::<P>(event) } {
         counter.state().read(&counter);
     }
 }
 
 /// `sched_task`, as [`crate::compat::task_switch`] passes it on.
+///
+/// # Safety
+///
+/// The caller is the `sched_task` callback of `pmu`, which is part of an `Instance<P>`.
 pub(crate) unsafe fn switch_task<P: Pmu>(
     pmu: *mut bindings::pmu,
     task: *mut bindings::task_struct,
     sched_in: bool,
 ) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `sched_task` for a registered PMU, with interrupts off and not in an
+    // NMI. It does not nest these callbacks, for no hook can schedule events. This CPU is switching
+    // `task` in or out.
     let (mut scheduler, memory) = unsafe {
         let memory = Instance::<P>::from_raw(pmu).task_memory.as_ref();
         (
@@ -155,12 +209,20 @@ pub(crate) unsafe fn switch_task<P: Pmu>(
     scheduler.call(|driver, cx| hook(driver, cx, memory));
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `pmu_disable` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn pmu_disable<P: Pmu>(pmu: *mut bindings::pmu) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `pmu_disable` for a registered PMU, with interrupts off and not in an
+    // NMI. It does not nest these callbacks, for no hook can schedule events.
     unsafe { scheduler(pmu) }.call(P::pause);
 }
 
+/// # Safety
+///
+/// Only the perf core calls this, as `pmu_enable` of the PMU in an `Instance<P>`.
 unsafe extern "C" fn pmu_enable<P: Pmu>(pmu: *mut bindings::pmu) {
-    // SAFETY: The module's rule.
+    // SAFETY: The core calls `pmu_enable` for a registered PMU, with interrupts off and not in an
+    // NMI. It does not nest these callbacks, for no hook can schedule events.
     unsafe { scheduler(pmu) }.call(P::resume);
 }

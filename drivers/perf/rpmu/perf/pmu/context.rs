@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tokens, which prove where a hook is running.
+//! The first argument of each hook, whose type proves what context the hook is running in.
 
 use super::{
     driver::Pmu, event::Active, fault::Fault, instance::Instance, overflow::Overflow,
@@ -15,7 +15,11 @@ use perf_base::placement::{Slot, Slots};
 ///
 /// # Invariants
 ///
-/// `state` is this CPU's. No event leaves it during `'a`, except by the hand of the token's maker.
+/// `state` is this CPU's. An event that is published there stays alive for `'a`.
+///
+/// The core frees an event only after `Scheduler::del` has removed it. That runs on this CPU with
+/// interrupts off and never in an NMI, so it cannot interrupt a holder of this token. It may make a
+/// token itself, but returns to the core only after the hooks that got that token have returned.
 pub struct Local<'a, P: Pmu> {
     pub(crate) instance: &'a Instance<P>,
     pub(crate) state: &'a CpuState<P>,
@@ -31,7 +35,6 @@ impl<P: Pmu> Clone for Local<'_, P> {
 impl<P: Pmu> Copy for Local<'_, P> {}
 
 impl<'a, P: Pmu> Local<'a, P> {
-    /// Events are removed only by their own CPU and never from an NMI, hence the invariant.
     #[inline]
     pub(crate) fn new(instance: &'a Instance<P>, irqs: IrqsOff<'a>) -> Self {
         Self {
@@ -41,7 +44,7 @@ impl<'a, P: Pmu> Local<'a, P> {
         }
     }
 
-    /// What register access takes.
+    /// The proof that interrupts are off, which access to a register requires.
     #[inline]
     pub fn irqs_off(self) -> IrqsOff<'a> {
         self.irqs
@@ -64,7 +67,8 @@ impl<'a, P: Pmu> Local<'a, P> {
     pub fn event(self, slot: Slot) -> Option<Active<'a, P>> {
         self.state
             .published(slot)
-            // SAFETY: An event is unpublished before it is freed; see the type's invariant.
+            // SAFETY: `Scheduler::del` unpublishes an event before the core can free it, and by the
+            // type's invariant that does not happen while the result is in use.
             .map(|event| unsafe { Active::new(event, slot) })
     }
 
@@ -83,18 +87,18 @@ impl<'a, P: Pmu> Local<'a, P> {
         self.state.late_nmis.owe_one();
     }
 
-    /// Counts `fault` as spurious, and has it logged at a limited rate.
+    /// Adds one to the `spurious` statistic, and has `fault` logged at a limited rate.
     #[cold]
     pub fn report(self, fault: Fault) {
         self.state.stats.count(Outcome::Spurious);
-        // SAFETY: A core stays on the heap.
+        // SAFETY: An `Instance` is in an `Arc`, so its log does not move.
         unsafe { self.instance.faults.report(fault) };
     }
 }
 
 /// This CPU's part of the PMU, from the scheduling hooks. Those never nest or run in an NMI.
 pub struct Sched<'a, P: Pmu> {
-    /// What every context has.
+    /// This CPU's events, and the driver's shared state.
     pub local: Local<'a, P>,
     /// The driver's scheduling state for this CPU.
     pub plan: &'a mut P::Plan,
@@ -117,7 +121,7 @@ impl<'a, P: Pmu> Sched<'a, P> {
 /// `regs` are null or the interrupted registers, and valid for `'a`. `in_nmi` is true only in an
 /// NMI.
 pub struct Sampler<'a, P: Pmu> {
-    /// What every context has.
+    /// This CPU's events, and the driver's shared state.
     pub local: Local<'a, P>,
     pub(crate) regs: *mut bindings::pt_regs,
     in_nmi: bool,
@@ -140,8 +144,8 @@ impl<'a, P: Pmu> Sampler<'a, P> {
         }
     }
 
-    /// Where to build a sample, unless its `is_taken` is set. That happens only if a driver has made
-    /// a [`Sched`] of its own, in a hook that emitting calls or an NMI runs.
+    /// Where to build a sample, unless its `is_taken` is set. That happens only if a driver has
+    /// made a [`Sched`] of its own, in a hook that emitting calls or an NMI runs.
     #[inline]
     pub(crate) fn frame(&self) -> *mut bindings::rpmu_frame {
         let frames = percpu::here(self.local.irqs, &raw mut bindings::rpmu_frames);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What a driver implements.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     context::{Local, Sampler, Sched},
@@ -16,24 +18,64 @@ use kernel::prelude::*;
 /// `init`; then any number of times `added`, rounds of `load`, `enable` and `halt`, and
 /// `removed`; and then its data is dropped.
 ///
-/// A *hardware period* is the number of events after which the counter must interrupt. It obeys the
-/// event's [`Accepted::limits`], and may be only part of a sampling period.
+/// A *hardware period*, `hw_period`, is the number of events after which the counter must
+/// interrupt. It obeys the event's [`Accepted::limits`], so a long sampling period takes several.
+///
+/// # Examples
+///
+/// A PMU whose counters count nanoseconds:
+///
+/// ```
+/// use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+/// use perf::{Accepted, Active, Clock, Limits, Local, Pmu, Request, Slots};
+///
+/// struct Nanoseconds;
+///
+/// #[vtable]
+/// impl Pmu for Nanoseconds {
+///     /// When the event's counter was last loaded.
+///     type Event = AtomicU64;
+///     type Shared = ();
+///     type Plan = ();
+///
+///     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<AtomicU64>> {
+///         if request.attr.config != 0 {
+///             return Err(EINVAL);
+///         }
+///         let limits = Limits { min: 1, max: 1 << 40, step: 1, repeats: false };
+///         Ok(Accepted::new(AtomicU64::new(0), Slots(0b11), limits))
+///     }
+///
+///     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _hw_period: u64) {
+///         event.store(Clock::now(cx.irqs_off()).nanoseconds(), Relaxed);
+///     }
+///
+///     fn enable(&self, _: Local<'_, Self>, _: Active<'_, Self>, _hw_period: u64) {}
+///
+///     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _hw_period: u64) -> u64 {
+///         Clock::now(cx.irqs_off()).nanoseconds().saturating_sub(event.load(Relaxed))
+///     }
+/// }
+/// ```
 #[vtable]
 pub trait Pmu: Sized + Send + Sync + 'static {
     /// The data of one event. Dropping it may sleep.
     type Event: Send + Sync;
-    /// Per-CPU state that NMIs can reach, and so is never `&mut`.
+    /// Per-CPU state that NMIs can reach, and so is never `&mut`. A C driver keeps this and
+    /// [`Pmu::Plan`] in its `cpu_hw_events`.
     type Shared: Default + Send + Sync;
-    /// Per-CPU state that only scheduling can reach.
+    /// Per-CPU state that only the hooks with a [`Sched`] can reach, and so no NMI.
     type Plan: Default + Send;
 
     /// Whether a counter can overflow as [`Pmu::halt`] stops it, and leave no trace but its NMI.
     ///
     /// The wrapper then claims one NMI after every stop, which may be someone else's. Otherwise it
-    /// does so only after a halt that reports a whole hardware period, or after [`Local::expect_nmi`].
+    /// does so only after a halt that reports a whole hardware period, or after
+    /// [`Local::expect_nmi`].
     const HALTING_LOSES_OVERFLOWS: bool = true;
 
-    /// Validates a new event. The wrapper then checks that its group fits on the counters.
+    /// Validates a new event, like `pmu::event_init`. The wrapper then checks that its group fits
+    /// on the counters.
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Self::Event>>;
 
     /// Validates a period given through `PERF_EVENT_IOC_PERIOD`. May sleep.
@@ -41,8 +83,10 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether `new` can join `others` on one CPU, counters permitting. This too decides both
-    /// whether a group is valid and whether an event is scheduled; so it must not sleep.
+    /// Whether `new` can share a CPU with `others`, supposing that there are counters for all.
+    ///
+    /// It is the part of a C driver's group validation and `pmu::add` that checks other shared
+    /// resources. The wrapper calls it for both, so it must not sleep.
     fn fits_beside<'a, I>(&self, _new: &Self::Event, _others: impl Fn() -> I) -> bool
     where
         I: Iterator<Item = &'a Self::Event>,
@@ -50,16 +94,19 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         true
     }
 
-    /// Programs the event's halted counter with `hw_period`, and leaves it halted.
+    /// Programs the event's halted counter with `hw_period`, and leaves it halted. A C driver does
+    /// this in its `set_period` function.
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64);
 
-    /// Lets the counter run.
+    /// Lets the counter run, as the last step of `pmu::start` does.
     fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64);
 
-    /// Halts the counter, which may be halted already. Returns the events since it got `hw_period`.
+    /// Halts the counter, as `pmu::stop` does. It may be halted already. Returns the number of
+    /// events since it was loaded with `hw_period`.
     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> u64;
 
-    /// The events since the counter got `hw_period`, if that can be read while it runs.
+    /// The number of events since the counter was loaded with `hw_period`, for `pmu::read`. It is
+    /// `None` if the counter cannot be read while it runs.
     fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _hw_period: u64) -> Option<u64> {
         None
     }
@@ -72,10 +119,11 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// An event that moves to make room for another is removed and added again.
     fn removed(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}
 
-    /// The core is about to change this CPU's events, which should hold still meanwhile.
+    /// `pmu::pmu_disable`: the core is about to change this CPU's events, which should not count
+    /// meanwhile.
     fn pause(&self, _cx: Sched<'_, Self>) {}
 
-    /// The changes are complete.
+    /// `pmu::pmu_enable`: the changes are complete.
     fn resume(&self, _cx: Sched<'_, Self>) {}
 
     /// The current task is about to leave this CPU, under an event with
@@ -112,7 +160,7 @@ pub trait Polled: Pmu {
     /// The nanoseconds between looks, of which there are at least 10,000.
     const INTERVAL: u64;
 
-    /// Reports each counter that has finished its hardware period. It runs in the timer's interrupt while
-    /// the CPU has an event.
+    /// Reports each counter that has finished its hardware period. It runs in the timer's interrupt
+    /// while the CPU has an event.
     fn poll(&self, cx: Sampler<'_, Self>);
 }

@@ -3,6 +3,8 @@
 //! Events, as drivers see them.
 //!
 //! The core writes to a `struct perf_event` at any time, so we never hold a reference to one.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::driver::Pmu;
 use crate::ffi::bindings;
@@ -27,16 +29,18 @@ pub(crate) struct Private<T> {
     pub(crate) state: CounterState,
     /// The counter that it is on, as a set of at most one.
     pub(crate) placed: AtomicU32,
+    /// The counters that can count it.
     pub(crate) allowed: Slots,
     pub(crate) limits: Limits,
     pub(crate) sampling: bool,
+    /// Whether the core adjusts its period to reach a frequency.
     pub(crate) tuned: bool,
     pub(crate) sees_task_switches: bool,
     /// What events that inherit from this one must know.
     pub(crate) origin: Origin,
 }
 
-/// Facts about the opening of an event that its attributes do not keep.
+/// What was true as an event was opened, and cannot be told from its attributes later.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
     pub(crate) may_see_kernel: Option<bool>,
@@ -95,7 +99,8 @@ impl<'a, P: Pmu> Event<'a, P> {
             (next != leader && next != member).then_some(next)
         };
         iter::successors(Some(leader), next)
-            // SAFETY: The caller's promise. Another PMU's private data is not ours to read.
+            // SAFETY: The group's members are alive, and those whose PMU is `pmu` were initialised
+            // by a `P`.
             .filter_map(move |member| unsafe { ((*member).pmu == pmu).then(|| Self::new(member)) })
     }
 
@@ -125,7 +130,8 @@ impl<'a, P: Pmu> Event<'a, P> {
     /// The members of its group that are on this PMU, itself included, in the group's order.
     #[inline]
     pub fn group(self) -> impl Iterator<Item = Self> + Clone {
-        // SAFETY: The type's invariant.
+        // SAFETY: The event and its leader are alive, its PMU is a `P`, and by the type's invariant
+        // its group does not change.
         unsafe { Self::members((*self.as_raw()).group_leader, (*self.as_raw()).pmu) }
     }
 
@@ -138,7 +144,8 @@ impl<'a, P: Pmu> Event<'a, P> {
 
     #[inline]
     pub(crate) fn add_to_count(self, events: u64) {
-        // SAFETY: The type's invariant. A `local64_t` is an aligned word, updated atomically.
+        // SAFETY: The event is alive. `count` is a `local64_t`, an aligned word that the core also
+        // updates atomically.
         unsafe { AtomicU64::from_ptr((&raw mut (*self.as_raw()).count).cast()) }
             .fetch_add(events, Relaxed);
     }
@@ -146,8 +153,8 @@ impl<'a, P: Pmu> Event<'a, P> {
     /// `hw.sample_period`, `hw.last_period` and `hw.period_left`.
     #[inline]
     fn period_fields(self) -> [&'a AtomicU64; 3] {
-        // SAFETY: The type's invariant. All are aligned words, and for an event that counts they
-        // are the live view of their union.
+        // SAFETY: The event is alive. The three fields are aligned words, and a hardware event uses
+        // this view of their union.
         unsafe {
             let hw = &raw mut (*self.as_raw()).hw;
             let sampling = &raw mut (*hw).__bindgen_anon_2.__bindgen_anon_1;
@@ -181,7 +188,7 @@ impl<'a, P: Pmu> Event<'a, P> {
     /// Refreshes the count and times in the first page of the ring buffer.
     #[inline]
     pub(crate) fn update_user_page(self) {
-        // SAFETY: The type's invariant. It is safe in an NMI.
+        // SAFETY: The event is alive, and the function may be called in an NMI.
         unsafe { bindings::perf_event_update_userpage(self.as_raw()) };
     }
 }
@@ -216,13 +223,13 @@ impl<'a, P: Pmu> Active<'a, P> {
     #[inline]
     pub(crate) unsafe fn new(raw: *mut bindings::perf_event, slot: Slot) -> Self {
         Self {
-            // SAFETY: The caller's promise.
+            // SAFETY: This function's contract includes that of `Event::new`.
             event: unsafe { Event::new(raw) },
             slot,
         }
     }
 
-    /// The event, without the proof that it is here.
+    /// The same event, without the proof that it is scheduled on this CPU.
     #[inline]
     pub fn event(self) -> Event<'a, P> {
         self.event

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Logs misbehaving hardware. An NMI may not take the log's locks, so it leaves that to an interrupt.
+//! Logs misbehaving hardware. An NMI may not take the log's locks, so it leaves that to an
+//! interrupt.
+//!
+//! C header: `include/linux/irq_work.h`
 
 use crate::ffi::bindings;
 use crate::support::log::may_log;
@@ -60,7 +63,7 @@ fn mask(fault: Fault) -> u8 {
 ///
 /// The kernel calls this for a [`FaultLog`]'s work.
 unsafe extern "C" fn log(work: *mut bindings::irq_work) {
-    // SAFETY: The caller's promise.
+    // SAFETY: Only `FaultLog::new` uses this function, for its own `work`, and `drop` waits for it.
     let this = unsafe { &*container_of!(Opaque::cast_from(work), FaultLog, work) };
     let pending = this.pending.swap(0, Relaxed);
     for (fault, text) in [

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The state of one registered PMU, which every callback reaches through its `struct pmu`.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     context::Local,
@@ -33,10 +35,11 @@ pub(crate) struct Instance<P: Pmu> {
     pub(crate) _groups: Groups,
 }
 
-// SAFETY: The perf core synchronises its use of `pmu`, `members` and `faults` change atomically, and
-// the other fields are `Send` and `Sync`.
+// SAFETY: The core does not mind which task unregisters and frees `pmu`. The other fields are
+// `Send`, or only hold pointers to memory that they own.
 unsafe impl<P: Pmu> Send for Instance<P> {}
-// SAFETY: As above.
+// SAFETY: The core synchronises its own use of `pmu`. `supported_cpus` and `faults` change only
+// atomically, and the other fields are `Sync`.
 unsafe impl<P: Pmu> Sync for Instance<P> {}
 
 impl<P: Pmu> Instance<P> {
@@ -63,7 +66,8 @@ impl<P: Pmu> Instance<P> {
     /// `pmu` is part of a `Instance<P>` that outlives `'a`.
     #[inline]
     pub(crate) unsafe fn from_raw<'a>(pmu: *mut bindings::pmu) -> &'a Self {
-        // SAFETY: The caller's promise.
+        // SAFETY: By this function's contract, `pmu` is that field of an `Instance<P>` that
+        // outlives `'a`.
         unsafe { &*container_of!(Opaque::cast_from(pmu), Self, pmu) }
     }
 }
@@ -74,20 +78,23 @@ impl<P: Pmu> Hooks for Instance<P> {
             return Ok(());
         }
         self.supported_cpus.set_online(irqs, true);
-        // SAFETY: The trait promises that we are in no NMI and no other callback.
+        // SAFETY: Hotplug hooks run outside any NMI and any perf callback, so this CPU has no other
+        // scheduler.
         unsafe { Scheduler::new(Local::new(self, irqs)) }.online()
     }
 
     unsafe fn offline(&self, irqs: IrqsOff<'_>) {
         if self.supported_cpus.set_online(irqs, false) {
-            // SAFETY: As above.
+            // SAFETY: Hotplug hooks run outside any NMI and any perf callback, so this CPU has no
+            // other scheduler.
             unsafe { Scheduler::new(Local::new(self, irqs)) }.offline();
         }
     }
 
     unsafe fn shut_down(&self, irqs: IrqsOff<'_>) {
         if self.supported_cpus.set_online(irqs, false) {
-            // SAFETY: The trait promises that we are in no NMI and no other callback.
+            // SAFETY: Hotplug hooks run outside any NMI and any perf callback, so this CPU has no
+            // other scheduler.
             let mut scheduler = unsafe { Scheduler::new(Local::new(self, irqs)) };
             scheduler.shut_down();
             scheduler.offline();

@@ -19,7 +19,7 @@ fn now() -> u64 {
     unsafe { bindings::sched_clock() }
 }
 
-/// Whether one CPU may still get an NMI that has nothing to serve.
+/// Whether one CPU may still get an NMI from a counter that has been stopped.
 #[derive(Default)]
 pub(crate) struct LateNmis {
     deadline: AtomicU64,
@@ -50,8 +50,9 @@ impl LateNmis {
 
     /// Notes that an NMI which interrupted `address` served an overflow.
     ///
-    /// If that NMI was the late one, the overflow's own is now surplus, and comes at once. With a
-    /// short period it finds the next overflow, and so on: the allowance must last as long.
+    /// A late NMI can find a new overflow and handle it. That overflow's own NMI then follows at
+    /// once, at the same address, with nothing left to do. With a short period it finds the next
+    /// overflow instead, and so on. So the deadline moves on for as long as such a run lasts.
     #[inline]
     pub(crate) fn served(&self, address: usize) {
         if self.last_interrupted.load(Relaxed) == address && self.are_expected() {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Opens and destroys events: the PMU's `event_init` callback, and the event's `destroy`.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     driver::Pmu,
@@ -79,7 +81,8 @@ fn fits<'a, P: Pmu>(
     new: &Accepted<P::Event>,
     members: impl Iterator<Item = Event<'a, P>> + Clone,
 ) -> bool {
-    // A closure would put the type of `members` into a symbol's name, which is too long for objtool.
+    // A closure would put the type of `members` into a symbol's name, which is too long for
+    // objtool.
     fn relocate(_: Slot, _: Slot) {}
 
     let mut placement = Placement::default();
@@ -100,10 +103,10 @@ pub(crate) unsafe fn open<P: Pmu>(
     instance: &Instance<P>,
     raw: *mut bindings::perf_event,
 ) -> Result {
-    // SAFETY: Nothing else can reach the event yet.
+    // SAFETY: `raw` is valid, and during `event_init` nothing else can reach it.
     let (attr, pmu, leader, parent) =
         unsafe { ((*raw).attr, (*raw).pmu, (*raw).group_leader, (*raw).parent) };
-    // SAFETY: As above. The PMU is registered, so its fields are fixed.
+    // SAFETY: `raw` is valid. Its PMU is registered, so `type` and `filter` no longer change.
     let (cpu, pmu_type, hybrid) = unsafe { ((*raw).cpu, (*pmu).type_, (*pmu).filter.is_some()) };
     let mut attr = describe(&attr, pmu_type as u32, hybrid)
         .filter(|_| !hybrid || cpu < 0 || instance.is_on(cpu))
@@ -120,7 +123,9 @@ pub(crate) unsafe fn open<P: Pmu>(
         )
     };
 
-    // A child's copy is judged as its parent was: with the opener's rights and the opener's words.
+    // An inherited event is validated in the task that forks, which may have other credentials, and
+    // with a period that we may have filled in. So it takes from its parent the answer to
+    // `perf_allow_kernel()`, and whether the original `sample_period` was zero.
     let asked = attr.rate;
     let opened_without_period =
         inherited.map_or(asked == Rate::Never, |origin| origin.opened_without_period);
@@ -200,6 +205,7 @@ pub(crate) unsafe fn open<P: Pmu>(
 ///
 /// The core calls this once, for an event that [`open`] accepted and nothing uses any more.
 unsafe extern "C" fn destroy<P: Pmu>(raw: *mut bindings::perf_event) {
-    // SAFETY: The caller's promise.
+    // SAFETY: `open` set `pmu_private` from a box of this type, and the core destroys an event only
+    // once.
     drop(unsafe { KBox::<Private<P::Event>>::from_raw((*raw).pmu_private.cast()) });
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Overflows, and the samples that they are due.
+//! A counter's overflow, and the sample that is due if it ends the event's period.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     context::Sampler, driver::Pmu, event::Active, sample::Sample, schedule::Counter, stats::Outcome,
@@ -30,7 +32,8 @@ impl<'a, P: Pmu> Overflow<'a, P> {
         self.cx.local.counter(self.event)
     }
 
-    /// The sample that is due, once, unless this was only a hardware period of the period.
+    /// The sample that is due. It is `None` if the sampling period has not ended yet, and on a
+    /// second call.
     #[inline(always)]
     pub fn due(&mut self) -> Option<Due<'_, P>> {
         let period = self.ended.take()?;
@@ -40,8 +43,8 @@ impl<'a, P: Pmu> Overflow<'a, P> {
         })
     }
 
-    /// Returns the hardware period that the driver must now program, leaving the counter running. With
-    /// `None` the core has stopped or restarted the event, and the counter must be left alone.
+    /// Returns the hardware period that the driver must now program, leaving the counter running.
+    /// With `None` the core has stopped or restarted the event, and the counter must be left alone.
     // The first page of the ring buffer is not refreshed: it offers no counter to read.
     #[inline(always)]
     #[must_use]
@@ -101,7 +104,8 @@ impl<P: Pmu> Due<'_, P> {
             (&raw mut (*frame).is_taken).write_volatile(true);
             compiler_fence(SeqCst);
             let (data, regs) = sample.build(frame, event, self.period, cx.regs);
-            // Only the whole path runs a BPF program, and counts down a refresh.
+            // Only `perf_event_overflow()` runs a BPF program and counts down a refresh, so an
+            // event that has either cannot go straight to its handler.
             let is_plain = || {
                 (&raw const (*event).event_limit.counter).read_volatile() == 0
                     && (&raw const (*event).prog).read_volatile().is_null()

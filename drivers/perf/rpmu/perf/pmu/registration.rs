@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Registering a PMU with the perf core.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     callbacks,
@@ -114,9 +116,24 @@ pub(crate) type InterruptGuard = Arc<dyn Send + Sync>;
 ///
 /// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them.
 ///
+/// # Examples
+///
+/// A module registers its PMU as it loads, and keeps the result:
+///
+/// ```
+/// use perf::{sysfs::Files, Description, Polled, Registration};
+///
+/// fn register<P: Polled>(module: &'static ThisModule, driver: P) -> Result<Registration<P>> {
+///     let mut files = Files::default();
+///     files.format(c"event", fmt!("config:0-7"))?;
+///     files.event(c"ticks", fmt!("event=0"))?;
+///     Registration::with_timer(Description::new(c"my_pmu", module, files), driver)
+/// }
+/// ```
+///
 /// # Invariants
 ///
-/// `core.pmu` is registered.
+/// `instance.pmu` is registered.
 pub struct Registration<P: Pmu> {
     // Dropped in this order, once no event is left: the interrupt's source, then its handler.
     _hotplug: HotplugCallbacks,
@@ -138,11 +155,12 @@ impl<P: Pmu> Registration<P> {
         let instance = instantiate(description, driver, timers)?;
         let interrupts = attach(&instance)?;
         let stats = Row::new(name, instance.clone())?;
-        // SAFETY: The PMU is not registered yet, and `drop` unregisters it before the route goes. It
-        // is part of a `Instance<P>`, as `switch_task::<P>` requires.
+        // SAFETY: The PMU is not registered yet, and `drop` unregisters it before the route goes.
+        // It is part of a `Instance<P>`, as `switch_task::<P>` requires.
         let task_switches = unsafe { Route::new(instance.pmu.get(), callbacks::switch_task::<P>) }?;
         let hotplug = HotplugCallbacks::new(name, instance.clone())?;
-        // SAFETY: The PMU is complete and on the heap, and `drop` unregisters it before it is freed.
+        // SAFETY: The PMU is complete and on the heap, and `drop` unregisters it before it is
+        // freed.
         unsafe { type_numbers::register(instance.pmu.get(), name, type_number.0) }?;
         Ok(Self {
             _hotplug: hotplug,
@@ -156,8 +174,8 @@ impl<P: Pmu> Registration<P> {
 
 impl<P: Pmu> Drop for Registration<P> {
     fn drop(&mut self) {
-        // SAFETY: The type's invariant. It fails only for a PMU with an `event_unmapped` hook,
-        // which is why we offer none.
+        // SAFETY: By the type's invariant the PMU is registered. Unregistering can fail only for a
+        // PMU with an `event_unmapped` hook, and ours have none.
         let _ = unsafe { type_numbers::unregister(self.instance.pmu.get()) };
         if let Some(timers) = &self.instance.timers {
             timers.cancel();

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A request to open an event, and a driver's answer to it.
+//!
+//! C header: `include/uapi/linux/perf_event.h`
 
 use super::{driver::Pmu, event::Event};
 use crate::compat::versions;
@@ -74,7 +76,7 @@ pub struct Accepted<T> {
     pub data: T,
     /// The counters that can count the event.
     pub slots: Slots,
-    /// The hardware periods that they can count.
+    /// The hardware periods that those counters can be loaded with.
     pub limits: Limits,
     /// The first period, if not the one asked for. It makes a counting event sample.
     pub period: Option<u64>,

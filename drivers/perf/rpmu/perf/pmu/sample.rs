@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What the hardware knows about a sample, and the form in which the core takes it.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use crate::arch;
 use crate::compat::skid::hide_skid;
@@ -21,10 +23,22 @@ const CALL_CHAIN: u64 = bindings::PERF_SAMPLE_CALLCHAIN as u64;
 
 /// What the hardware knows about a sample. The core adds the rest, and drops what the event did
 /// not ask for.
+///
+/// # Examples
+///
+/// A driver describes a sample when an overflow has ended the event's period:
+///
+/// ```
+/// use perf::{Due, Pmu, Sample};
+///
+/// fn report<P: Pmu>(due: Due<'_, P>, instruction: u64, registers: &[u32]) {
+///     due.emit(Sample::new().exact_ip(Some(instruction)).raw(registers));
+/// }
+/// ```
 #[derive(Default)]
 #[must_use]
 pub struct Sample<'a> {
-    /// With whether it is exact.
+    /// The address of the instruction, and whether that is exactly the one that caused the event.
     ip: Option<(u64, bool)>,
     registers: Option<&'a Registers>,
     time: Option<u64>,
@@ -60,7 +74,8 @@ impl<'a> Sample<'a> {
         }
     }
 
-    /// Dates it, by a [`Clock`](crate::Clock). An event with a clock of its own ignores this.
+    /// Sets its time, which comes from a [`Clock`](crate::Clock). An event with a clock of its own
+    /// ignores this.
     #[inline]
     pub fn time(self, time: Option<u64>) -> Self {
         Self { time, ..self }
@@ -107,8 +122,9 @@ impl<'a> Sample<'a> {
         period: u64,
         interrupted: *mut bindings::pt_regs,
     ) -> (*mut bindings::perf_sample_data, *mut bindings::pt_regs) {
-        // SAFETY: The caller's promise; an event's sample type never changes. The core reads a
-        // field of `data` only if its flag is set, and each is written with its flag.
+        // SAFETY: The frame is ours alone, `event` is alive, and `interrupted` is null or valid.
+        // The buffers that `data` comes to point to live for `'a`. The core reads a field of `data`
+        // only if its flag is set, and each is written together with its flag.
         unsafe {
             let (data, raw, regs) = (
                 &raw mut (*frame).data,
@@ -175,7 +191,8 @@ unsafe fn describe_context(
     interrupted: *mut bindings::pt_regs,
     registers: bool,
 ) {
-    // SAFETY: The caller's promise. The core passes over the fields that are flagged as done.
+    // SAFETY: The three pointers are as `perf_prepare_sample` needs them. It leaves alone the
+    // fields whose flags are set.
     unsafe {
         let postponed = if registers {
             0
@@ -202,7 +219,7 @@ unsafe fn save_memory(data: *mut bindings::perf_sample_data, wanted: u64, access
                 0
             }
     });
-    // SAFETY: The caller's promise. Each of these fields is one `u64`.
+    // SAFETY: `data` is valid for writing, and each of these fields is one `u64`.
     unsafe {
         let save = move |field: *mut u64, flags: u64, value: Option<u64>| {
             if let Some(value) = value.filter(|_| wanted & flags != 0) {

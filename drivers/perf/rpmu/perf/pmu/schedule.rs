@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Which event is on which counter of a CPU, and starting and stopping them there.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use super::{
     context::{Local, Sched},
@@ -228,7 +230,8 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
     pub(crate) unsafe fn new(local: Local<'a, P>) -> Self {
         Self {
             local,
-            // SAFETY: The caller's promise.
+            // SAFETY: This is no NMI and there is no other scheduler on this CPU, so this is the
+            // only reference.
             state: unsafe { &mut *local.state.scheduling.get() },
         }
     }
@@ -275,8 +278,9 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
         let slot = placement
             .add(event.private().allowed, relocate)
             .ok_or(ENOSPC)?;
-        // SAFETY: The caller's promise. The PMU is registered, so the calls are linked, and the
-        // registration will cancel any timers.
+        // SAFETY: The core keeps the event alive until `del`. The PMU is registered, so
+        // `perf_sched_cb_inc` is linked, and `Registration::drop` cancels the timers before the
+        // instance is freed.
         unsafe {
             attach(local, plan, Active::new(event.as_raw(), slot), start);
             if event.private().sees_task_switches {

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A PMU's `format`, `caps` and `events` directories.
+//!
+//! C header: `include/linux/sysfs.h`
 
 use crate::ffi::bindings;
 use core::ptr;
@@ -138,7 +140,8 @@ unsafe extern "C" fn show(
     attribute: *mut bindings::device_attribute,
     page: *mut c_char,
 ) -> isize {
-    // SAFETY: The caller's promise; `add` checked that the text fits.
+    // SAFETY: Only a `File`'s attribute has this function, and the `File` outlives its entry in
+    // sysfs. `add` checked that the text fits in a page.
     unsafe {
         let file = &*container_of!(Opaque::cast_from(attribute), File, attribute);
         let text = file.text.to_bytes();

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Memory that follows a task from CPU to CPU. The perf core allocates and frees it.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use crate::arch::{task_data_of_builtin_drivers, TASK_DATA_ALIGNMENT};
 use crate::ffi::bindings;
@@ -23,7 +25,7 @@ pub struct TaskMemory {
 
 // SAFETY: A cache has its own locks, and may be destroyed from any task.
 unsafe impl Send for TaskMemory {}
-// SAFETY: As above.
+// SAFETY: The fields never change, and the cache has its own locks.
 unsafe impl Sync for TaskMemory {}
 
 impl TaskMemory {

@@ -5,6 +5,8 @@
 //! The core gives each new PMU the lowest free number, and has no way to reserve one. So while a
 //! held number has no PMU of ours, a placeholder is registered under it. The number is then free
 //! only within one call of the core's, and not for the grace periods that a takeover waits.
+//!
+//! C header: `include/linux/perf_event.h`
 
 use crate::ffi::bindings;
 use crate::support::global::Global;
@@ -43,7 +45,8 @@ impl Placeholder {
 
 impl Drop for Placeholder {
     fn drop(&mut self) {
-        // SAFETY: By the type's invariant it is registered. It has no event that could prevent this.
+        // SAFETY: By the type's invariant it is registered. It has no event that could prevent
+        // this.
         unsafe { bindings::perf_pmu_unregister(self.0.get()) };
     }
 }
@@ -108,7 +111,8 @@ pub(crate) unsafe fn register(
     number: c_int,
 ) -> Result {
     set_placeholder(number, || None);
-    // SAFETY: The caller's promise.
+    // SAFETY: `pmu` is complete, is not registered, and stays valid until it is unregistered.
+    // `name` is static.
     to_result(unsafe { bindings::perf_pmu_register(pmu, name.as_char_ptr(), number) })
         .inspect_err(|_| keep(number))
 }
@@ -119,7 +123,7 @@ pub(crate) unsafe fn register(
 ///
 /// `pmu` is valid.
 pub(crate) unsafe fn unregister(pmu: *mut bindings::pmu) -> Result {
-    // SAFETY: The caller's promise.
+    // SAFETY: `pmu` is valid.
     to_result(unsafe { bindings::perf_pmu_unregister(pmu) })?;
     // SAFETY: The PMU is valid, and the core no longer uses it.
     keep(unsafe { (*pmu).type_ });

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The CPUs that have a PMU.
+//! The CPUs that support a feature, such as one of a hybrid processor's PMUs.
+//!
+//! C header: `include/linux/cpumask.h`
 
 use super::irq::IrqsOff;
 use crate::ffi::bindings;
@@ -51,7 +53,7 @@ impl SupportedCpus {
     ///
     /// `page` is the buffer that sysfs passed to a `show` function.
     pub(crate) unsafe fn show(&self, page: *mut c_char) -> isize {
-        // SAFETY: The caller's promise.
+        // SAFETY: `page` is a sysfs buffer, and the mask is valid.
         unsafe { bindings::rpmu_sysfs_emit_cpus(page, self.online.as_raw()) }
     }
 }

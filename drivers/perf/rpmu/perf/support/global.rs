@@ -20,7 +20,7 @@ impl<T> Global<T> {
     pub(crate) fn with<R>(&self, operation: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: The mutex is static, and initialised at compile time.
         let _guard = unsafe { Mutex::<()>::from_raw(&raw mut bindings::rpmu_global_lock) }.lock();
-        // SAFETY: We hold the lock.
+        // SAFETY: The value is reached only under `rpmu_global_lock`, which `_guard` holds.
         operation(unsafe { &mut *self.0.get() })
     }
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Tells a PMU when a CPU comes and goes, through hotplug, system sleep, a reboot or `kexec`.
+//! Callbacks for when a CPU comes and goes, through hotplug, system sleep, a reboot or `kexec`.
+//!
+//! C headers: `include/linux/cpuhotplug.h` and `include/linux/syscore_ops.h`
 
 use super::irq::{with_irqs_off, IrqsOff};
 use crate::ffi::bindings;
@@ -11,19 +13,19 @@ use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaqu
 pub(crate) trait Hooks: Send + Sync {
     /// # Safety
     ///
-    /// The caller is in the context described above.
+    /// The caller is in no NMI and no perf callback.
     unsafe fn online(&self, irqs: IrqsOff<'_>) -> Result;
 
     /// # Safety
     ///
-    /// The caller is in the context described above.
+    /// The caller is in no NMI and no perf callback.
     unsafe fn offline(&self, irqs: IrqsOff<'_>);
 
     /// Leaves the hardware idle for whatever runs after this kernel.
     ///
     /// # Safety
     ///
-    /// The caller is in the context described above.
+    /// The caller is in no NMI and no perf callback.
     unsafe fn shut_down(&self, irqs: IrqsOff<'_>);
 }
 
@@ -91,7 +93,8 @@ impl HotplugCallbacks {
 
 impl Drop for HotplugCallbacks {
     fn drop(&mut self) {
-        // SAFETY: The type's invariant.
+        // SAFETY: By the type's invariant, the node is registered for system sleep and is the
+        // state's only instance. It is freed only after these calls.
         unsafe {
             bindings::unregister_syscore(self.node.syscore.get());
             bindings::rpmu_cpuhp_state_remove_instance(self.state, self.node.instance.get());
@@ -104,7 +107,7 @@ impl Drop for HotplugCallbacks {
 ///
 /// `instance` is part of a [`Node`] that outlives `'a`.
 unsafe fn node<'a>(instance: *mut bindings::hlist_node) -> &'a Node {
-    // SAFETY: The caller's promise.
+    // SAFETY: By this function's contract, `instance` is part of a live `Node`.
     unsafe { &*container_of!(Opaque::cast_from(instance), Node, instance) }
 }
 
@@ -112,7 +115,8 @@ unsafe fn node<'a>(instance: *mut bindings::hlist_node) -> &'a Node {
 ///
 /// The kernel calls this for a [`HotplugCallbacks`]'s instance, in the CPU's own hotplug thread.
 unsafe extern "C" fn up(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: `instance` is part of a live `Node`, and a CPU's hotplug thread is in no NMI and no
+    // perf callback.
     let (node, result) = unsafe {
         (
             node(instance),
@@ -129,16 +133,19 @@ unsafe extern "C" fn up(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_
 ///
 /// As for [`up`].
 unsafe extern "C" fn down(_cpu: c_uint, instance: *mut bindings::hlist_node) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: `instance` is part of a live `Node`, and a CPU's hotplug thread is in no NMI and no
+    // perf callback.
     with_irqs_off(|irqs| unsafe { node(instance).hooks.offline(irqs) });
     0
 }
 
 /// # Safety
 ///
-/// The kernel calls this with a [`HotplugCallbacks`]'s data, on the one CPU that hotplug has left running.
+/// The kernel calls this with a [`HotplugCallbacks`]'s data, on the one CPU that hotplug has left
+/// running.
 unsafe extern "C" fn suspend(instance: *mut c_void) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: `instance` is part of a live `Node`. Suspending runs on the last CPU, in no NMI and
+    // no perf callback.
     unsafe { down(0, instance.cast()) }
 }
 
@@ -146,19 +153,22 @@ unsafe extern "C" fn suspend(instance: *mut c_void) -> c_int {
 ///
 /// As for [`suspend`].
 unsafe extern "C" fn resume(instance: *mut c_void) {
-    // SAFETY: The caller's promise.
+    // SAFETY: `instance` is part of a live `Node`. Resuming runs on the first CPU, in no NMI and no
+    // perf callback.
     unsafe { up(0, instance.cast()) };
 }
 
 /// # Safety
 ///
-/// The kernel calls this with a [`HotplugCallbacks`]'s data, in a task. The other CPUs are still running.
+/// The kernel calls this with a [`HotplugCallbacks`]'s data, in a task. The other CPUs are still
+/// running.
 unsafe extern "C" fn shutdown(instance: *mut c_void) {
     /// # Safety
     ///
     /// `instance` is a [`HotplugCallbacks`]'s, interrupts are off, and no perf callback is running.
     unsafe extern "C" fn on_this_cpu(instance: *mut c_void) {
-        // SAFETY: The caller's promise.
+        // SAFETY: `instance` is part of a live `Node`, interrupts are off, and no perf callback is
+        // running on this CPU.
         unsafe { node(instance.cast()).hooks.shut_down(IrqsOff::new()) };
     }
 

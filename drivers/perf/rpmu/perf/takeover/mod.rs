@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Sets the kernel's own PMUs aside, so that ours can have their names, and hands them back.
+//!
+//! C header: `include/linux/perf_event.h`
 
 mod nmi_handler;
 mod sysfs_files;
@@ -122,7 +124,8 @@ impl SetAside {
         if unsafe { (*raw).dev }.is_null() {
             return Err(ENODEV);
         }
-        // SAFETY: It has a device, so it is registered. The attributes of a permanent PMU are static.
+        // SAFETY: It has a device, so it is registered. The attributes of a permanent PMU are
+        // static.
         let files = unsafe { BuiltinFiles::of(raw) }?;
         // Unregistering revokes live events, unless the PMU has this hook: then it refuses, and
         // decides when no event can be half open. So we lend it one.

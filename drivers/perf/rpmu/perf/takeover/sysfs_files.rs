@@ -4,6 +4,8 @@
 //!
 //! The driver decides again which files to show when its PMU is registered again. A hybrid's then
 //! hides `ldlat` and its kin if no core of its kind is online, and never looks a second time.
+//!
+//! C header: `include/linux/sysfs.h`
 
 use crate::ffi::bindings;
 use kernel::{error::to_result, prelude::*};
@@ -19,7 +21,8 @@ impl File {
     ///
     /// `pmu` is registered and has a device, and the file is from its `attr_update`.
     unsafe fn exists(&self, pmu: *mut bindings::pmu) -> bool {
-        // SAFETY: The caller's promise. The names are static.
+        // SAFETY: `pmu` is registered and has a device. The directory's name and the attribute are
+        // static.
         unsafe { bindings::rpmu_device_has_file((*pmu).dev, self.directory, self.attribute) }
     }
 }
@@ -33,7 +36,8 @@ impl BuiltinFiles {
     /// `pmu` is registered, has a device, and has static attributes.
     pub(crate) unsafe fn of(pmu: *mut bindings::pmu) -> Result<Self> {
         let mut files = KVec::new();
-        // SAFETY: The caller's promise. Both kinds of list end with a null pointer.
+        // SAFETY: `pmu` is registered and has a device. Its groups and their attributes are static,
+        // and both kinds of list end with a null pointer.
         unsafe {
             for group in until_null((*pmu).attr_update) {
                 for attribute in until_null(bindings::rpmu_group_attributes(group)) {
@@ -57,7 +61,8 @@ impl BuiltinFiles {
     /// `pmu` is the PMU that they were found in, and has been registered again.
     pub(crate) unsafe fn restore(&self, pmu: *mut bindings::pmu) -> Result {
         for file in &self.0 {
-            // SAFETY: The caller's promise. The file goes when the device does.
+            // SAFETY: `pmu` is registered again, so it has a device. The attribute is static, and
+            // its file is removed with the device.
             unsafe {
                 if !file.exists(pmu) {
                     let object = &raw mut (*(*pmu).dev).kobj;

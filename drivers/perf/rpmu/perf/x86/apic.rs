@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The local APIC's entries for PMU interrupts.
+//!
+//! C header: `arch/x86/include/asm/apic.h`
 
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;
@@ -45,7 +47,7 @@ impl ExtendedNmi {
     /// Masks the entry again, unless someone else had unmasked it before us.
     pub fn restore(self, _: IrqsOff<'_>) {
         if self.was_masked {
-            // SAFETY: As in `unmask`.
+            // SAFETY: `unmask` checked the offset, and with interrupts off we stay on this CPU.
             unsafe { bindings::setup_APIC_eilvt(self.offset, 0, 0, 1) };
         }
     }

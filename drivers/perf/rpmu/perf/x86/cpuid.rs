@@ -36,7 +36,7 @@ impl Cpu<'_> {
         ///
         /// `work` is an `F` that nothing else is using, and interrupts are off.
         unsafe extern "C" fn call<F: FnMut(IrqsOff<'_>)>(work: *mut c_void) {
-            // SAFETY: The caller's promise.
+            // SAFETY: `run` passes its own `F` and waits, and an IPI runs with interrupts off.
             unsafe { (*work.cast::<F>())(IrqsOff::new()) }
         }
 
@@ -57,7 +57,7 @@ impl Cpuid for Cpu<'_> {
 pub fn with_core_types<R>(work: impl FnOnce(&[Cpu<'_>]) -> Result<R>) -> Result<R> {
     // SAFETY: We may sleep, and the guard balances this.
     unsafe { bindings::cpus_read_lock() };
-    // SAFETY: We hold the lock.
+    // SAFETY: The guard is made only after `cpus_read_lock`, and runs once.
     let _unlock = ScopeGuard::new(|| unsafe { bindings::cpus_read_unlock() });
     let (mut cpus, mut types) = (KVec::new(), KVec::new());
     // SAFETY: The number is below `nr_cpu_ids`.

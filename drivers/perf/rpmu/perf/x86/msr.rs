@@ -40,7 +40,8 @@ pub(crate) fn rdmsr(address: u32) -> u64 {
 /// What the value makes the processor do must be safe.
 #[inline(always)]
 pub(crate) unsafe fn wrmsr(address: u32, value: u64) {
-    // SAFETY: The caller's promise. A fault is recovered from.
+    // SAFETY: By this function's contract, the effect of the write is safe. The exception table
+    // recovers from a fault.
     unsafe {
         recoverable!("wrmsr", EX_TYPE_WRMSR, in("ecx") address, in("rax") value, in("rdx") value >> 32)
     };

@@ -8,6 +8,8 @@
 //!
 //! Another driver's NMI can use that claim up, for a local handler cannot see what the others have
 //! found. A second handler, on the chain for unknown NMIs, then keeps ours out of the log.
+//!
+//! C header: `arch/x86/include/asm/nmi.h`
 
 use crate::ffi::bindings;
 use crate::support::{global::Global, irq::IrqsOff, percpu};
@@ -41,14 +43,15 @@ struct Entry {
 
 // SAFETY: `occupied` leads only to atomics.
 unsafe impl Send for Entry {}
-// SAFETY: As above.
+// SAFETY: `occupied` leads only to atomics, and `source` is `Sync`.
 unsafe impl Sync for Entry {}
 
 impl Entry {
     /// Spares each NMI the call to a source that has nothing to serve.
     #[inline]
     fn has_events(&self, irqs: IrqsOff<'_>) -> bool {
-        // SAFETY: See the field.
+        // SAFETY: `Attachment::new` requires that `occupied` is a valid per-CPU pointer while
+        // `source` lives, and this entry keeps `source` alive.
         unsafe { &*percpu::here(irqs, self.occupied) }.load(Ordering::Acquire) != 0
     }
 }
@@ -75,7 +78,8 @@ unsafe fn entries<'a>() -> impl Iterator<Item = &'a Entry> {
 ///
 /// The kernel calls this as an NMI handler.
 unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: An NMI handler has interrupts off and is an RCU reader, and the kernel passes it the
+    // interrupted registers.
     unsafe {
         let irqs = IrqsOff::new();
         let busy = entries().filter(|entry| entry.has_events(irqs));
@@ -94,7 +98,7 @@ unsafe extern "C" fn local_nmi(_: c_uint, regs: *mut bindings::pt_regs) -> c_int
 ///
 /// The kernel calls this as an NMI handler.
 unsafe extern "C" fn unknown_nmi(_: c_uint, _: *mut bindings::pt_regs) -> c_int {
-    // SAFETY: The caller's promise.
+    // SAFETY: An NMI handler has interrupts off and is an RCU reader.
     unsafe { entries().any(|entry| entry.source.claim_late_nmi(IrqsOff::new())) }.into()
 }
 
@@ -220,7 +224,7 @@ impl Drop for Attachment {
             .get(self.slot.index())
             .inspect(|entry| entry.store(ptr::null_mut(), Ordering::Release));
         TAKEN.fetch_and(!Slots::only(self.slot).0, Ordering::AcqRel);
-        // SAFETY: We may sleep.
+        // SAFETY: An `Attachment` is dropped with its `Registration`, in a task that may sleep.
         unsafe { kernel::bindings::synchronize_rcu() };
     }
 }

@@ -29,7 +29,8 @@ struct Interrupts<P: NmiSource> {
 
 impl<P: NmiSource> Source for Interrupts<P> {
     unsafe fn interrupt(&self, irqs: IrqsOff<'_>, regs: *mut bindings::pt_regs) -> u32 {
-        // SAFETY: The trait promises that we are the NMI handler, and that `regs` are valid.
+        // SAFETY: The caller is this CPU's NMI handler, with valid `regs`. NMIs do not nest, so
+        // nothing else is using this CPU's scratch space.
         unsafe {
             Local::new(&self.instance, irqs).serve_nmi(regs, self.scratch.this_cpu(irqs).0.get())
         }

@@ -35,7 +35,8 @@ impl<P: NmiSource> Local<'_, P> {
         regs: *mut bindings::pt_regs,
         scratch: *mut P::Scratch,
     ) -> u32 {
-        // SAFETY: The caller's promise. The calls were linked when the core was made.
+        // SAFETY: This is an NMI, `regs` are the interrupted registers, and `scratch` is ours
+        // alone. `perf_sample_event_took` was linked before the PMU was registered.
         unsafe {
             let stopwatch = Stopwatch::start();
             let sampler = Sampler::new(self, regs, true);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Time, by the time stamp counter.
+//!
+//! C header: `arch/x86/include/asm/tsc.h`
 
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;

@@ -2,7 +2,7 @@
 
 //! As much of the `kernel` crate as the wrapper's per-CPU half needs, in user space.
 
-#![allow(non_camel_case_types, clippy::missing_safety_doc)]
+#![allow(non_camel_case_types)]
 
 extern crate macros;
 
@@ -145,6 +145,9 @@ pub mod prelude {
             Box::into_raw(this.0)
         }
 
+        /// # Safety
+        ///
+        /// As for `Box::from_raw`.
         pub unsafe fn from_raw(pointer: *mut T) -> Self {
             // SAFETY: As for `Box`.
             Self(unsafe { Box::from_raw(pointer) })

@@ -2,11 +2,12 @@
 
 //! Decodes what an op sample says about its load or store.
 //!
-//! Two registers describe it. `IbsOpData3` follows the access through the core: the TLBs, the L1 data
-//! cache and L2. For a load that left the core, `IbsOpData2` has the code of whatever answered.
+//! Two registers describe it. `IbsOpData3` follows the access through the core: the TLBs, the L1
+//! data cache and L2. For a load that left the core, `IbsOpData2` has the code of whatever
+//! answered.
 //!
-//! The codes and their names agree with Linux's `asm/amd/ibs.h`. perf's level for each is the one that
-//! the built-in driver reports, so that `perf mem` and `perf c2c` show the same under both.
+//! The codes and their names agree with Linux's `asm/amd/ibs.h`. perf's level for each is the one
+//! that the built-in driver reports, so that `perf mem` and `perf c2c` show the same under both.
 
 use super::{
     caps::{Cap, Caps, Ibs},

@@ -2,8 +2,8 @@
 
 //! The codes of perf's generic cache events.
 //!
-//! The values come from the tables in Linux's `arch/x86/events/intel/core.c`, so that each event counts
-//! the same under both drivers.
+//! The values come from the tables in Linux's `arch/x86/events/intel/core.c`, so that each event
+//! counts the same under both drivers.
 
 /// One of those events.
 #[derive(Clone, Copy)]

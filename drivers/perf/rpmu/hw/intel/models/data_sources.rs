@@ -2,8 +2,8 @@
 
 //! What a PEBS record says about where an access found its data.
 //!
-//! perf's level for each code comes from Linux's `arch/x86/events/intel/ds.c`. The kselftests compare
-//! every code under both drivers.
+//! perf's level for each code comes from Linux's `arch/x86/events/intel/ds.c`. The kselftests
+//! compare every code under both drivers.
 
 use perf_base::{
     abi::memory::{blocked, level::*, lock, op, snoop, tlb, Source},

@@ -2,7 +2,8 @@
 
 //! The processors that we know, and the cores in each.
 //!
-//! The model numbers come from Linux's `asm/intel-family.h`, and the names from its built-in driver.
+//! The model numbers come from Linux's `asm/intel-family.h`, and the names from its built-in
+//! driver.
 
 use super::microarch::{self, Microarch};
 use crate::cpuid::{Cpuid, Signature};
