@@ -24,8 +24,8 @@ pub(crate) fn task_data_of_builtin_drivers() -> usize {
     const USUAL_LBR: usize =
         size_of::<bindings::arch_lbr_state>() + DEPTH * size_of::<bindings::lbr_entry>();
 
-    // SAFETY: Every x86-64 processor has CPUID.
     #[allow(unused_unsafe)]
+    // SAFETY: Every x86-64 processor has CPUID.
     let cpuid = |leaf, subleaf| unsafe { __cpuid_count(leaf, subleaf) }.eax as usize;
     let lbr = if cpuid(0, 0) >= 0xd {
         cpuid(0xd, bindings::XFEATURE_LBR)
@@ -114,10 +114,12 @@ pub(crate) fn read_code(address: u64) -> Option<u8> {
     let copied = if is_kernel_address(address) {
         // SAFETY: Both helpers only return a constant.
         let code = unsafe { bindings::rpmu_start_kernel_map()..bindings::rpmu_modules_end() };
+        if !code.contains(&(address as c_ulong)) {
+            return None;
+        }
         // SAFETY: `to` has room for the byte, and the copy survives a fault. Only the kernel's
         // image and modules are mapped in this range, so the read cannot reach a device.
-        code.contains(&(address as c_ulong))
-            && unsafe { bindings::copy_from_kernel_nofault(to, from, 1) } == 0
+        unsafe { bindings::copy_from_kernel_nofault(to, from, 1) == 0 }
     } else {
         // SAFETY: `to` has room for the byte. The copy checks the address, and survives a fault.
         unsafe { bindings::copy_from_user_nmi(to, from, 1) == 0 }

@@ -33,10 +33,8 @@ unsafe fn tick<P: Polled>(pmu: *mut c_void, irqs: IrqsOff<'_>) -> bool {
         // SAFETY: The helper only reads a per-CPU variable, and interrupts are off.
         let regs = unsafe { bindings::rpmu_get_irq_regs() };
         // SAFETY: In a hard interrupt, `regs` are the interrupted registers until it returns.
-        local
-            .instance
-            .driver
-            .poll(unsafe { Sampler::new(local, regs, false) });
+        let sampler = unsafe { Sampler::new(local, regs, false) };
+        local.instance.driver.poll(sampler);
     }
     has_events
 }

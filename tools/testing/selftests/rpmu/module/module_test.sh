@@ -105,12 +105,13 @@ the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
 
 # Each PMU that leaves lets a rival register, and one more does so while rpmu is loaded.
 no_other_pmu_gets_a_number_that_is_set_aside() {
-	local before number
+	local before number numbers
 	needs_builtin
 	modprobe rpmu_rival_test
 	before=$(pmu_types)
 	logs '' with_a_new_pmu_under_rpmu >/dev/null
-	for number in $(grep -oP 'got number \K.*' <<<"$log"); do
+	mapfile -t numbers < <(grep -oP 'got number \K.*' <<<"$log")
+	for number in "${numbers[@]}"; do
 		fails_with '^0$' grep -c ":$number\$" <<<"$before"
 	done
 	[ "$(pmu_types)" = "$before" ]

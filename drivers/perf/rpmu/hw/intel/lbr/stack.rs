@@ -22,7 +22,8 @@ use perf_base::{abi::branch::DEPTH, bits::when};
 pub(crate) fn responds(registers: &impl Access<Lbr>, caps: &LbrCaps) -> bool {
     let controls = FILTERS.iter().fold(0, |all, (_, record, _)| all | record);
     // The depth is a public field, so it is not trusted to stay within the LBR's registers.
-    let last = |base: u32| Msr::read_only(base | (caps.depth.wrapping_sub(1) % DEPTH as u32));
+    let last =
+        |base: u32| Msr::read_only(base | (caps.depth.wrapping_sub(1) as usize % DEPTH) as u32);
     registers.try_write(&IA32_LBR_DEPTH, caps.depth.into())
         && registers.responds(
             &IA32_LBR_CTL,
