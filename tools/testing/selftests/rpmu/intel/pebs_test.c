@@ -151,14 +151,14 @@ TEST_F(pebs, a_period_as_short_as_the_skid_loses_no_record_and_invents_no_event)
 	for (int period = 2; period < 8; period++) {
 		/* A call chain rules batches out. */
 		struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_CALLCHAIN);
-		__u64 loads = 300 * COUNTED_LOOP_LOADS, samples;
+		__u64 loads = 2400, samples;
 		struct event event;
-		unsigned long word;
 
 		attr.sample_period = period;
 		event = event_open(attr, NULL);
+		/* One load to a block, for the model stores a counter's record between blocks. */
 		while_enabled(&event)
-			counted_loop(loads / COUNTED_LOOP_LOADS, &word);
+			hitting_loop(loads, page, sizeof(page));
 		samples = drain(&event);
 		EXPECT_GE(samples, loads / (period + SKID) * 98 / 100);
 		EXPECT_GE(event_count(&event), samples * period);

@@ -149,12 +149,9 @@ impl Data3 {
 
     #[inline]
     fn tlb(self, caps: Caps) -> u64 {
-        let needed = DC_LIN_ADDR_VALID | when(caps.has(Cap::TlbPageSize), DC_PHY_ADDR_VALID);
-        match (
-            self.0 & needed == needed,
-            self.any(DC_L1_TLB_MISS),
-            self.any(DC_L2_TLB_MISS),
-        ) {
+        let is_known =
+            self.has_linear() && (self.any(DC_PHY_ADDR_VALID) || !caps.has(Cap::TlbPageSize));
+        match (is_known, self.any(DC_L1_TLB_MISS), self.any(DC_L2_TLB_MISS)) {
             (false, _, _) => tlb::UNKNOWN,
             (true, false, _) => tlb::L1_HIT,
             (true, true, false) => tlb::L2_HIT,
@@ -167,20 +164,19 @@ impl Data3 {
 #[inline(always)]
 pub(super) fn origin(ibs: &Ibs, data2: u64, data3: Data3) -> (u64, bool) {
     let data2 = when(!data3.hides_source(ibs), data2);
-    let (table, code): (&[DataSrc], _) = if ibs.caps.has(Cap::Zen4) {
-        (
-            &ZEN4_DATA_SOURCES,
-            DATA_SRC_LO.get(data2) | (DATA_SRC_HI.get(data2) << 3),
-        )
+    let low = DATA_SRC_LO.get(data2);
+    let (code, row) = if ibs.caps.has(Cap::Zen4) {
+        let code = low | (DATA_SRC_HI.get(data2) << 3);
+        (code, ZEN4_DATA_SOURCES.get(code as usize))
     } else {
-        (&DATA_SOURCES, DATA_SRC_LO.get(data2))
+        (low, DATA_SOURCES.get(low as usize))
     };
     let is_uncached = data3.any(DC_UC_MEM_ACC) && code != DATA_SRC_IO;
     if let Some(level) = data3.core_cache(ibs).filter(|_| !is_uncached) {
         return (level, false);
     }
 
-    let row = table.get(code as usize).filter(|_| data3.is_load());
+    let row = row.filter(|_| data3.is_load());
     let &DataSrc {
         levels: [local, remote],
         has_line_state,
