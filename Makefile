@@ -7,22 +7,18 @@ SILICON ?= ../shared/silicon
 
 release = $(shell cut -d'"' -f2 "$(KDIR)/include/generated/utsrelease.h")
 installed_module = $(DESTDIR)/lib/modules/$(release)/updates/rpmu.ko
-# Use the kernel's own C compiler where it is installed.
-kernel_cc = $(shell command -v "$$(sed -n 's/^CONFIG_CC_VERSION_TEXT="\([^ ]*gcc[^ ]*\) .*/\1/p' \
-	"$(KDIR)/.config" 2>/dev/null)")
 
 # The kselftests build against the framework in a kernel source tree.
-KSRC ?= $(realpath $(shell tools/check-kernel "$(KDIR)" $(RUSTC))/source)
+KSRC ?= $(shell tools/build/kselftest-source "$(KDIR)")
 selftests = -C tools/testing/selftests/rpmu KSRC="$(KSRC)"
 
 .PHONY: modules samples clean install uninstall tools install-tools deb doc demo bench test test-long help
 
 modules:
-	+@tree=$$(tools/check-kernel "$(KDIR)" $(RUSTC)) && \
-	$(MAKE) -C "$$tree" M="$(CURDIR)" $(addprefix CC=,$(notdir $(kernel_cc))) $@
+	+@tools/build/modules "$(KDIR)" $(RUSTC)
 
 clean:
-	+@$(MAKE) -C "$(KDIR)" M="$(CURDIR)" $@
+	+@$(MAKE) -C "$(KDIR)" M="$(CURDIR)" RPMU_BUILD=reference $@
 
 samples:
 	+@$(MAKE) CONFIG_RPMU_SAMPLES=m modules
@@ -56,7 +52,7 @@ demo:
 	@tools/dev/demo
 
 bench:
-	@tools/vm/enter tools/bench/bench $(CPUS)
+	@tools/vm/enter env RPMU_BUILD=$(RPMU_BUILD) tools/bench/bench $(CPUS)
 
 run_all = tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" RESUME="$(RESUME)" \
 	tools/testing/run-all $@

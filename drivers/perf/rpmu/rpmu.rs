@@ -66,6 +66,9 @@ impl kernel::Module for Rpmu {
             perf::is_on(module_parameters::ibs.value()),
             perf::is_on(module_parameters::intel.value()),
         );
+        if !perf::IS_TESTED_KERNEL {
+            pr_warn!("rpmu is untested on this release of Linux: check it with 'rpmu selftest'\n");
+        }
         let debugfs = Dir::new(NAME);
         let mut this = Self {
             _amd: None,

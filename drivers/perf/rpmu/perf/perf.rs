@@ -68,7 +68,7 @@ mod arch;
 mod compat;
 mod ffi;
 
-pub use compat::versions::is_on;
+pub use compat::versions::{is_on, IS_TESTED_KERNEL};
 pub use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
 pub use perf_base::{
     abi,

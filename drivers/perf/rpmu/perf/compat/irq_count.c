@@ -2,7 +2,7 @@
 
 #include <linux/interrupt.h>
 
-#include "../ffi/bindings.h"
+#include "compat.h"
 
 /*
  * From Linux 7.3, Rust's guards count how often interrupts are disabled, and we must be counted

@@ -10,7 +10,7 @@
 
 #include <linux/static_call.h>
 
-#include "../ffi/bindings.h"
+#include "compat.h"
 
 #ifdef RPMU_KERNEL_EXPORTS_ALL
 

@@ -6,6 +6,15 @@ use crate::ffi::bindings;
 use core::borrow::Borrow;
 use kernel::prelude::*;
 
+/// Whether `perf_pmu_unregister()` deals with a PMU's events, and can refuse.
+pub(crate) const HAS_SAFE_UNREGISTER: bool = bindings::RPMU_HAS_SAFE_UNREGISTER != 0;
+
+/// Whether a CPU-wide event can have memory for each task that it sees.
+pub(crate) const HAS_DATA_FOR_EVERY_TASK: bool = bindings::RPMU_HAS_PERF_CTX_DATA != 0;
+
+/// Whether the module was built for one of the releases of Linux that rpmu is tested on.
+pub const IS_TESTED_KERNEL: bool = bindings::RPMU_IS_TESTED != 0;
+
 /// The `kernel` crate of 7.2 has names for only some errors.
 pub(crate) fn error(number: u32) -> Error {
     Error::from_errno((number as c_int).wrapping_neg())

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Fails the build if `perf_base::abi` and the kernel's headers disagree.
+//! Fails the build if `perf_base::abi` or the bindings disagree with the kernel's headers.
 
 use super::bindings::*;
 use core::mem::offset_of;
@@ -83,3 +83,21 @@ same! {
 static_assert!(size_of::<branch::Entry>() == size_of::<perf_branch_entry>());
 static_assert!(offset_of!(branch::Stack, len) == offset_of!(perf_branch_stack, nr));
 static_assert!(offset_of!(branch::Stack, entries) == offset_of!(perf_branch_stack, entries));
+
+same! {
+    size_of::<device>() => RPMU_LAYOUT_DEVICE,
+    size_of::<device_attribute>() => RPMU_LAYOUT_DEVICE_ATTRIBUTE,
+    offset_of!(device, driver_data) => RPMU_LAYOUT_DRIVER_DATA,
+    size_of::<perf_event>() => RPMU_LAYOUT_EVENT,
+    offset_of!(perf_event, attr) => RPMU_LAYOUT_EVENT_ATTR,
+    offset_of!(perf_event, destroy) => RPMU_LAYOUT_EVENT_DESTROY,
+    offset_of!(perf_event, hw) => RPMU_LAYOUT_EVENT_HW,
+    size_of::<rpmu_frame>() => RPMU_LAYOUT_FRAME,
+    size_of::<hrtimer>() => RPMU_LAYOUT_HRTIMER,
+    size_of::<kprobe>() => RPMU_LAYOUT_KPROBE,
+    size_of::<mutex>() => RPMU_LAYOUT_MUTEX,
+    size_of::<nmiaction>() => RPMU_LAYOUT_NMI_ACTION,
+    size_of::<pmu>() => RPMU_LAYOUT_PMU,
+    offset_of!(pmu, check_period) => RPMU_LAYOUT_PMU_CHECK_PERIOD,
+    offset_of!(pmu, event_init) => RPMU_LAYOUT_PMU_EVENT_INIT,
+}

@@ -4,30 +4,21 @@
 #define _RPMU_BINDINGS_H
 
 #include <linux/cpu.h>
+#include <linux/delay.h>
 #include <linux/device.h>
-#include <linux/hrtimer.h>
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
-#include <linux/perf_event.h>
 #include <linux/sched/clock.h>
 #include <linux/slab.h>
-#include <linux/syscore_ops.h>
 #include <linux/uaccess.h>
-#include <linux/version.h>
 #include <rpmu/msr.h>
 
 #include <asm/apic.h>
 #include <asm/nmi.h>
 #include <asm/tsc.h>
 
-/*
- * Takeover leans on the perf core's internals, so each new version must be read and tested.
- * tools/check-kernel and "rpmu status" say the same before anything is compiled.
- */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(7, 2, 0) || LINUX_VERSION_CODE >= KERNEL_VERSION(7, 4, 0)
-#error "rpmu supports Linux 7.2 and 7.3"
-#endif
+#include "../compat/compat.h"
 
 /* Constants that bindgen cannot evaluate as macros. */
 enum {
@@ -44,6 +35,28 @@ struct rpmu_frame {
 
 struct rpmu_frames {
 	struct rpmu_frame in_nmi, outside_nmi;
+};
+
+/*
+ * What Rust shares with the kernel, as bindgen's libclang lays it out. abi_checks.rs compares these
+ * with Rust's layout, and layout.c with that of the kernel's compiler.
+ */
+enum {
+	RPMU_LAYOUT_DEVICE = sizeof(struct device),
+	RPMU_LAYOUT_DEVICE_ATTRIBUTE = sizeof(struct device_attribute),
+	RPMU_LAYOUT_DRIVER_DATA = offsetof(struct device, driver_data),
+	RPMU_LAYOUT_EVENT = sizeof(struct perf_event),
+	RPMU_LAYOUT_EVENT_ATTR = offsetof(struct perf_event, attr),
+	RPMU_LAYOUT_EVENT_DESTROY = offsetof(struct perf_event, destroy),
+	RPMU_LAYOUT_EVENT_HW = offsetof(struct perf_event, hw),
+	RPMU_LAYOUT_FRAME = sizeof(struct rpmu_frame),
+	RPMU_LAYOUT_HRTIMER = sizeof(struct hrtimer),
+	RPMU_LAYOUT_KPROBE = sizeof(struct kprobe),
+	RPMU_LAYOUT_MUTEX = sizeof(struct mutex),
+	RPMU_LAYOUT_NMI_ACTION = sizeof(struct nmiaction),
+	RPMU_LAYOUT_PMU = sizeof(struct pmu),
+	RPMU_LAYOUT_PMU_CHECK_PERIOD = offsetof(struct pmu, check_period),
+	RPMU_LAYOUT_PMU_EVENT_INIT = offsetof(struct pmu, event_init),
 };
 
 /* helpers.c: the kernel's inline functions and macros, which Rust cannot call. */
@@ -71,9 +84,8 @@ bool rpmu_has_pti(void);
 void *rpmu_kzalloc_near(size_t size, unsigned int cpu);
 u64 rpmu_virt_to_phys(const void *address);
 struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size, unsigned int align);
-bool rpmu_any_task_has_cache(struct kmem_cache *cache);
-struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task);
 const char *rpmu_module_name(struct module *module);
+enum module_state rpmu_module_state(struct module *module);
 struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name);
 int rpmu_notifier_from_errno(int error);
 
@@ -83,11 +95,8 @@ int rpmu_cpuhp_state_add_instance(int state, struct hlist_node *node);
 void rpmu_cpuhp_state_remove_instance(int state, struct hlist_node *node);
 void rpmu_cpuhp_remove_multi_state(int state);
 
-int rpmu_rdmsr_safe(u32 msr, u64 *value);
-int rpmu_wrmsr_safe(u32 msr, u64 value);
 u32 rpmu_apic_read(u32 reg);
 void rpmu_apic_write(u32 reg, u32 value);
-void rpmu_inc_perf_irq_stat(void);
 
 struct pt_regs *rpmu_get_irq_regs(void);
 void rpmu_hrtimer_start(struct hrtimer *timer, u64 nanoseconds);
@@ -105,24 +114,5 @@ void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_e
 				    struct perf_raw_record *raw);
 void rpmu_perf_sample_save_brstack(struct perf_sample_data *data, struct perf_event *event,
 				   struct perf_branch_stack *stack, u64 *counters);
-
-/* compat/irq_count.c */
-unsigned long rpmu_local_interrupt_disable(void);
-void rpmu_local_interrupt_enable(unsigned long flags);
-
-/* compat/unexported_calls.c: functions that the kernel does not export. */
-struct rpmu_unexported {
-	const char *name;
-	void (*link)(void *address);
-};
-
-const struct rpmu_unexported *rpmu_unexported(unsigned int index);
-
-typeof(perf_event_overflow) rpmu_perf_event_overflow;
-typeof(perf_event_account_interrupt) rpmu_perf_event_account_interrupt;
-typeof(perf_prepare_sample) rpmu_perf_prepare_sample;
-typeof(perf_sample_event_took) rpmu_perf_sample_event_took;
-typeof(perf_sched_cb_inc) rpmu_perf_sched_cb_inc;
-typeof(perf_sched_cb_dec) rpmu_perf_sched_cb_dec;
 
 #endif

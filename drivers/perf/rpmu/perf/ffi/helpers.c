@@ -3,10 +3,8 @@
 
 #include <linux/cpuhotplug.h>
 #include <linux/ratelimit.h>
-#include <linux/sched/signal.h>
 
 #include <asm/irq_regs.h>
-#include <asm/msr.h>
 
 #include "bindings.h"
 
@@ -108,28 +106,14 @@ struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size, u
 	return kmem_cache_create(name, size, align, SLAB_NO_MERGE, NULL);
 }
 
-bool rpmu_any_task_has_cache(struct kmem_cache *cache)
-{
-	struct task_struct *process, *task;
-
-	guard(rcu)();
-	for_each_process_thread(process, task) {
-		struct perf_ctx_data *data = rcu_dereference(task->perf_ctx_data);
-
-		if (data && data->ctx_cache == cache)
-			return true;
-	}
-	return false;
-}
-
-struct perf_ctx_data *rpmu_perf_ctx_data(struct task_struct *task)
-{
-	return rcu_dereference_sched(task->perf_ctx_data);
-}
-
 const char *rpmu_module_name(struct module *module)
 {
 	return module_name(module);
+}
+
+enum module_state rpmu_module_state(struct module *module)
+{
+	return READ_ONCE(module->state);
 }
 
 struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name)
@@ -162,16 +146,6 @@ void rpmu_cpuhp_remove_multi_state(int state)
 	cpuhp_remove_multi_state(state);
 }
 
-int rpmu_rdmsr_safe(u32 msr, u64 *value)
-{
-	return native_read_msr_safe(msr, value);
-}
-
-int rpmu_wrmsr_safe(u32 msr, u64 value)
-{
-	return native_write_msr_safe(msr, value);
-}
-
 /* The static calls behind apic_read() and apic_write() are not exported. */
 u32 rpmu_apic_read(u32 reg)
 {
@@ -181,11 +155,6 @@ u32 rpmu_apic_read(u32 reg)
 void rpmu_apic_write(u32 reg, u32 value)
 {
 	apic->write(reg, value);
-}
-
-void rpmu_inc_perf_irq_stat(void)
-{
-	inc_perf_irq_stat();
 }
 
 struct pt_regs *rpmu_get_irq_regs(void)
@@ -243,7 +212,7 @@ void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period)
 void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_event *event,
 				    struct perf_raw_record *raw)
 {
-	perf_sample_save_raw_data(data, event, raw);
+	rpmu_save_raw_data(data, event, raw);
 }
 
 void rpmu_perf_sample_save_brstack(struct perf_sample_data *data, struct perf_event *event,

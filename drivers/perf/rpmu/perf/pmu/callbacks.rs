@@ -15,6 +15,7 @@ use super::{
     open::open,
     schedule::{Counter, Scheduler},
 };
+use crate::compat::task_switch::Task;
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;
 use kernel::prelude::*;
@@ -186,15 +187,11 @@ unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
 /// # Safety
 ///
 /// The caller is the `sched_task` callback of `pmu`, which is part of an `Instance<P>`.
-pub(crate) unsafe fn switch_task<P: Pmu>(
-    pmu: *mut bindings::pmu,
-    task: *mut bindings::task_struct,
-    sched_in: bool,
-) {
+pub(crate) unsafe fn switch_task<P: Pmu>(pmu: *mut bindings::pmu, task: Task, sched_in: bool) {
     // SAFETY: The core calls `sched_task` for a registered PMU, with interrupts off and not in an
     // NMI. It does not nest these callbacks, for no hook can schedule events. This CPU is switching
-    // `task` in or out.
-    let (mut scheduler, memory) = unsafe {
+    // `task` in or out. The hook cannot keep the words, and the loan lasts until we return.
+    let (mut scheduler, (memory, _loan)) = unsafe {
         let memory = Instance::<P>::from_raw(pmu).task_memory.as_ref();
         (
             scheduler::<P>(pmu),

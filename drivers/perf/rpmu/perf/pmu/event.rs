@@ -6,7 +6,7 @@
 //!
 //! C header: `include/linux/perf_event.h`
 
-use super::driver::Pmu;
+use super::{driver::Pmu, task_memory::ForEveryTask};
 use crate::ffi::bindings;
 use core::{
     iter,
@@ -38,6 +38,7 @@ pub(crate) struct Private<T> {
     pub(crate) sees_task_switches: bool,
     /// What events that inherit from this one must know.
     pub(crate) origin: Origin,
+    pub(crate) _task_memory: ForEveryTask,
 }
 
 /// What was true as an event was opened, and cannot be told from its attributes later.

@@ -7,6 +7,7 @@
 use super::{
     context::Local,
     driver::Pmu,
+    event_count::EventCount,
     fault::FaultLog,
     schedule::{CpuState, Scheduler},
     stats::Totals,
@@ -29,6 +30,7 @@ pub(crate) struct Instance<P: Pmu> {
     pub(crate) driver: P,
     pub(crate) cpus: PerCpu<CpuState<P>>,
     pub(crate) supported_cpus: SupportedCpus,
+    pub(crate) events: EventCount,
     pub(crate) faults: FaultLog,
     pub(crate) timers: Option<Timers>,
     pub(crate) task_memory: Option<Arc<TaskMemory>>,

@@ -151,6 +151,13 @@ pub(crate) unsafe fn open<P: Pmu>(
         return Err(EINVAL);
     }
 
+    let task_memory = match &instance.task_memory {
+        Some(memory) if accepted.needs_task_memory && !request.is_for_a_task => {
+            memory.for_every_task()?
+        }
+        _ => None,
+    };
+
     let period = match asked {
         Rate::Period(period) if opened_without_period => Some(period),
         Rate::Period(period) => accepted.period.or(Some(period)),
@@ -175,12 +182,15 @@ pub(crate) unsafe fn open<P: Pmu>(
             may_see_kernel: request.may_see_kernel.get(),
             opened_without_period,
         },
+        _task_memory: task_memory,
     };
-    let private = KBox::into_raw(KBox::new(private, GFP_KERNEL)?);
+    let private = KBox::new(private, GFP_KERNEL)?;
+    // SAFETY: The core has taken a reference to the PMU's module for this call.
+    unsafe { instance.events.add((*pmu).module) }?;
 
     // SAFETY: Nothing else can reach the event yet, and nothing fails from here on.
     unsafe {
-        (*raw).pmu_private = private.cast();
+        (*raw).pmu_private = KBox::into_raw(private).cast();
         (*raw).destroy = Some(destroy::<P>);
         if asked == Rate::Never && period.is_some() {
             (*raw).attr.__bindgen_anon_1.sample_period = length;
@@ -208,4 +218,8 @@ unsafe extern "C" fn destroy<P: Pmu>(raw: *mut bindings::perf_event) {
     // SAFETY: `open` set `pmu_private` from a box of this type, and the core destroys an event only
     // once.
     drop(unsafe { KBox::<Private<P::Event>>::from_raw((*raw).pmu_private.cast()) });
+    // SAFETY: The core destroys an event before it lets go of the event's PMU.
+    unsafe { Instance::<P>::from_raw((*raw).pmu) }
+        .events
+        .remove();
 }

@@ -7,6 +7,7 @@
 use super::{
     callbacks,
     driver::Pmu,
+    event_count::EventCount,
     fault::FaultLog,
     instance::Instance,
     schedule::CpuState,
@@ -100,6 +101,7 @@ fn instantiate<P: Pmu>(
             driver,
             cpus,
             supported_cpus: SupportedCpus::new()?,
+            events: EventCount::default(),
             faults: FaultLog::new(name),
             timers,
             task_memory,
@@ -114,7 +116,9 @@ pub(crate) type InterruptGuard = Arc<dyn Send + Sync>;
 
 /// A PMU that users can open events on until this is dropped.
 ///
-/// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them.
+/// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them. Before
+/// Linux 6.16 the core cannot do that, so there the drop waits until they are closed, and no event
+/// can be opened until the module has loaded.
 ///
 /// # Examples
 ///
@@ -174,6 +178,8 @@ impl<P: Pmu> Registration<P> {
 
 impl<P: Pmu> Drop for Registration<P> {
     fn drop(&mut self) {
+        // SAFETY: By the type's invariant the PMU is registered.
+        unsafe { self.instance.events.close(self.instance.pmu.get()) };
         // SAFETY: By the type's invariant the PMU is registered. Unregistering can fail only for a
         // PMU with an `event_unmapped` hook, and ours have none.
         let _ = unsafe { type_numbers::unregister(self.instance.pmu.get()) };

@@ -64,7 +64,7 @@ impl<'a, P: Pmu> Request<'a, P> {
             .may_see_kernel
             .get()
             // SAFETY: We are in a task that may sleep.
-            .unwrap_or_else(|| unsafe { bindings::perf_allow_kernel() } == 0);
+            .unwrap_or_else(|| unsafe { bindings::rpmu_perf_allow_kernel() } == 0);
         self.may_see_kernel.set(Some(answer));
         answer
     }

@@ -4,13 +4,22 @@
 //!
 //! C header: `include/linux/perf_event.h`
 
+use super::spare_memory::{Loan, Published, SpareMemory};
 use crate::arch::{task_data_of_builtin_drivers, TASK_DATA_ALIGNMENT};
+use crate::compat::{task_switch::Task, versions::HAS_DATA_FOR_EVERY_TASK};
 use crate::ffi::bindings;
+use crate::support::{irq::IrqsOff, lease::Lease};
 use core::{ptr::NonNull, slice};
 use kernel::{prelude::*, sync::Arc};
 
+/// What a CPU-wide event holds, so that the tasks that it sees have their words.
+pub(crate) type ForEveryTask = Option<Lease<Published>>;
+
 /// So many words for each task that an event with [`Accepted::needs_task_memory`] can see. They
 /// begin as zeros. PMUs that share this also share each task's words.
+///
+/// Before Linux 6.15, the words of a task that only CPU-wide events see can return to zeros, if the
+/// number of tasks grows severalfold while those events are open.
 ///
 /// # Invariants
 ///
@@ -21,6 +30,7 @@ pub struct TaskMemory {
     pub(crate) cache: NonNull<bindings::kmem_cache>,
     offset: usize,
     words: u16,
+    spare: SpareMemory,
 }
 
 // SAFETY: A cache has its own locks, and may be destroyed from any task.
@@ -33,6 +43,7 @@ impl TaskMemory {
     pub fn new(name: &'static CStr, words: u16) -> Result<Arc<Self>> {
         let offset = task_data_of_builtin_drivers();
         let size = u32::try_from(offset.saturating_add(usize::from(words) << 3))?;
+        let spare = SpareMemory::new()?;
         // SAFETY: The name is a C string, which the cache copies.
         let cache = unsafe {
             bindings::rpmu_kmem_cache_create(name.as_char_ptr(), size, TASK_DATA_ALIGNMENT as u32)
@@ -43,9 +54,17 @@ impl TaskMemory {
                 cache,
                 offset,
                 words,
+                spare,
             },
             GFP_KERNEL,
         )?)
+    }
+
+    /// For a CPU-wide event to keep. May sleep.
+    pub(crate) fn for_every_task(&self) -> Result<ForEveryTask> {
+        (!HAS_DATA_FOR_EVERY_TASK)
+            .then(|| self.spare.lease(self.words))
+            .transpose()
     }
 
     /// The words of `task`, or none if it has none of ours.
@@ -53,16 +72,23 @@ impl TaskMemory {
     /// # Safety
     ///
     /// For `'a`, this CPU is switching `task` in or out with interrupts off, and makes no other
-    /// call for it.
-    pub(crate) unsafe fn of<'a>(&self, task: *mut bindings::task_struct) -> &'a mut [u64] {
-        // SAFETY: The data is freed through RCU, which cannot pass us. No other CPU has the task.
+    /// call for it. The words are not used once any loan is dropped.
+    pub(crate) unsafe fn of<'a>(&self, task: Task) -> (&'a mut [u64], Option<Loan<'a>>) {
+        // SAFETY: The core frees the data through RCU, or once the task has no event left, and
+        // neither can pass us. No other CPU has the task.
         unsafe {
-            let data = bindings::rpmu_perf_ctx_data(task);
-            if data.is_null() || (*data).ctx_cache != self.cache.as_ptr() {
-                return &mut [];
+            let data = bindings::rpmu_task_data(task.context, task.task, self.cache.as_ptr());
+            if !data.is_null() {
+                let words = data.byte_add(self.offset).cast();
+                return (slice::from_raw_parts_mut(words, self.words.into()), None);
             }
-            slice::from_raw_parts_mut((*data).data.byte_add(self.offset).cast(), self.words.into())
         }
+        if HAS_DATA_FOR_EVERY_TASK {
+            return Default::default();
+        }
+        // SAFETY: Interrupts are off for `'a`, and the caller keeps the loan as long as the words.
+        let borrowed = unsafe { self.spare.borrow(IrqsOff::new()) };
+        borrowed.map_or_else(Default::default, |(words, loan)| (words, Some(loan)))
     }
 }
 

@@ -47,7 +47,7 @@ impl Drop for Placeholder {
     fn drop(&mut self) {
         // SAFETY: By the type's invariant it is registered. It has no event that could prevent
         // this.
-        unsafe { bindings::perf_pmu_unregister(self.0.get()) };
+        unsafe { bindings::rpmu_perf_pmu_unregister(self.0.get()) };
     }
 }
 
@@ -121,10 +121,10 @@ pub(crate) unsafe fn register(
 ///
 /// # Safety
 ///
-/// `pmu` is valid.
+/// `pmu` is registered. Unless the core can deal with its events, it has none and can get none.
 pub(crate) unsafe fn unregister(pmu: *mut bindings::pmu) -> Result {
-    // SAFETY: `pmu` is valid.
-    to_result(unsafe { bindings::perf_pmu_unregister(pmu) })?;
+    // SAFETY: `pmu` is registered, and has no event that the core cannot deal with.
+    to_result(unsafe { bindings::rpmu_perf_pmu_unregister(pmu) })?;
     // SAFETY: The PMU is valid, and the core no longer uses it.
     keep(unsafe { (*pmu).type_ });
     Ok(())

@@ -31,7 +31,7 @@ pub(crate) trait Hooks: Send + Sync {
 
 struct Node {
     instance: Opaque<bindings::hlist_node>,
-    syscore: Opaque<bindings::syscore>,
+    syscore: Opaque<bindings::rpmu_syscore_t>,
     /// Once set, a failing hook no longer keeps a CPU from coming up.
     established: AtomicBool,
     hooks: Arc<dyn Hooks>,
@@ -55,7 +55,7 @@ unsafe impl Sync for HotplugCallbacks {}
 
 impl HotplugCallbacks {
     pub(crate) fn new(name: &'static CStr, hooks: Arc<dyn Hooks>) -> Result<Self> {
-        static SLEEP: bindings::syscore_ops = bindings::syscore_ops {
+        static SLEEP: bindings::rpmu_syscore_ops_t = bindings::rpmu_syscore_ops_t {
             suspend: Some(suspend),
             resume: Some(resume),
             shutdown: Some(shutdown),
@@ -84,7 +84,7 @@ impl HotplugCallbacks {
             let syscore = node.syscore.get();
             (*syscore).ops = &SLEEP;
             (*syscore).data = node.instance.get().cast();
-            bindings::register_syscore(syscore);
+            bindings::rpmu_register_syscore(syscore);
         }
         node.established.store(true, Ordering::Relaxed);
         Ok(Self { node, state })
@@ -96,7 +96,7 @@ impl Drop for HotplugCallbacks {
         // SAFETY: By the type's invariant, the node is registered for system sleep and is the
         // state's only instance. It is freed only after these calls.
         unsafe {
-            bindings::unregister_syscore(self.node.syscore.get());
+            bindings::rpmu_unregister_syscore(self.node.syscore.get());
             bindings::rpmu_cpuhp_state_remove_instance(self.state, self.node.instance.get());
             bindings::rpmu_cpuhp_remove_multi_state(self.state);
         }

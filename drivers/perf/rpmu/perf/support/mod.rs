@@ -9,5 +9,6 @@ pub(crate) mod irq;
 pub(crate) mod lease;
 pub(crate) mod log;
 pub(crate) mod percpu;
+pub(crate) mod sleep;
 pub(crate) mod timer;
 pub(crate) mod workspace;

@@ -41,13 +41,9 @@ impl Timers {
             timer: Opaque::zeroed(),
             started_by: Opaque::zeroed(),
         })?;
-        let (clock, mode) = (
-            bindings::CLOCK_MONOTONIC as c_int,
-            bindings::HRTIMER_MODE_REL_PINNED_HARD,
-        );
         for cpu in cpus.all() {
             // SAFETY: The timer is in per-CPU memory, which does not move, and is not in use yet.
-            unsafe { bindings::hrtimer_setup(cpu.timer.get(), Some(expire), clock, mode) };
+            unsafe { bindings::rpmu_hrtimer_setup(cpu.timer.get(), Some(expire)) };
         }
         Ok(Self {
             cpus,

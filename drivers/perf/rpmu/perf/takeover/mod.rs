@@ -4,10 +4,12 @@
 //!
 //! C header: `include/linux/perf_event.h`
 
+mod gate;
 mod nmi_handler;
 mod sysfs_files;
 
 use crate::arch::is_in_kernel_image;
+use crate::compat::versions::HAS_SAFE_UNREGISTER;
 use crate::ffi::bindings;
 use crate::pmu::{
     registration::TypeNumber,
@@ -101,6 +103,35 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
     Ok(NonNull::new(pmu))
 }
 
+/// Fails with `EBUSY`, and changes nothing, if the PMU has an event.
+///
+/// # Safety
+///
+/// `pmu` is registered and is never freed, and nothing else unregisters it meanwhile.
+unsafe fn unregister_if_idle(pmu: *mut bindings::pmu) -> Result {
+    extern "C" fn ignore(_: *mut bindings::perf_event, _: *mut bindings::mm_struct) {}
+
+    if !HAS_SAFE_UNREGISTER {
+        // SAFETY: The PMU is registered, is never freed, and is ours to unregister.
+        return unsafe { gate::unregister_if_idle(pmu) };
+    }
+    // Unregistering revokes live events, unless the PMU has this hook: then it refuses, and decides
+    // when no event can be half open. So we lend it one.
+    // SAFETY: The PMU is never freed, and the core reads the hook once for each use.
+    unsafe {
+        let hook = &raw mut (*pmu).event_unmapped;
+        let own = hook.read();
+        hook.write_volatile(own.or(Some(ignore)));
+        let result = type_numbers::unregister(pmu);
+        hook.write_volatile(own);
+        if result.is_err() && own.is_none() {
+            // A task may be inside `ignore`, and this module may be about to go.
+            bindings::rpmu_synchronize_rcu_tasks();
+        }
+        result
+    }
+}
+
 /// # Invariants
 ///
 /// The PMU is permanent, and we have unregistered it.
@@ -114,8 +145,6 @@ struct SetAside {
 impl SetAside {
     /// Fails with `EBUSY`, and changes nothing, if the PMU has an event.
     fn new(pmu: NonNull<bindings::pmu>, name: &'static CStr) -> Result<Self> {
-        extern "C" fn ignore(_: *mut bindings::perf_event, _: *mut bindings::mm_struct) {}
-
         let raw = pmu.as_ptr();
         // SAFETY: The PMU is never freed, and its number never changes.
         let number = Hold::new(unsafe { (*raw).type_ })?;
@@ -127,27 +156,23 @@ impl SetAside {
         // SAFETY: It has a device, so it is registered. The attributes of a permanent PMU are
         // static.
         let files = unsafe { BuiltinFiles::of(raw) }?;
-        // Unregistering revokes live events, unless the PMU has this hook: then it refuses, and
-        // decides when no event can be half open. So we lend it one.
-        // SAFETY: The PMU is never freed, and the core reads the hook once for each use.
-        unsafe {
-            let hook = &raw mut (*raw).event_unmapped;
-            let own = hook.read();
-            hook.write_volatile(own.or(Some(ignore)));
-            let result = type_numbers::unregister(raw);
-            hook.write_volatile(own);
-            if result.is_err() && own.is_none() {
-                // A task may be inside `ignore`, and this module may be about to go.
-                bindings::rpmu_synchronize_rcu_tasks();
-            }
-            result?;
-        }
+        // SAFETY: It is registered and permanent, and we have the only hold on its number.
+        unsafe { unregister_if_idle(raw) }?;
         Ok(Self {
             pmu,
             name,
             files,
             _number: number,
         })
+    }
+
+    /// Whether this is the core PMU, and its driver has an event that the gate could not find. The
+    /// task of such an event has exited, so it uses nothing that unregistering has freed.
+    fn has_hidden_events(&self) -> bool {
+        !HAS_SAFE_UNREGISTER
+            && self.type_number() == bindings::PERF_TYPE_RAW as c_int
+            // SAFETY: It takes no arguments, and its one read survives a fault.
+            && unsafe { bindings::rpmu_builtin_has_pebs_buffers() }
     }
 
     fn type_number(&self) -> c_int {
@@ -165,6 +190,8 @@ impl Drop for SetAside {
             (*pmu).dev = ptr::null_mut();
             (*pmu).cpu_pmu_context = ptr::null_mut();
             type_numbers::register(pmu, CStr::from_char_ptr((*pmu).name), (*pmu).type_)
+                // An older core leaves a pointer to the device that it has freed.
+                .inspect_err(|_| (*pmu).dev = ptr::null_mut())
                 .and_then(|()| self.files.restore(pmu))
         };
         if let Err(error) = result {
@@ -212,15 +239,21 @@ impl Takeover {
         }
         let bus = event_source_bus()?;
         let mut pmus = KVec::with_capacity(builtin.pmus.len(), GFP_KERNEL)?;
-        for name in builtin.pmus {
+        let explain = |name: &CStr, error| {
+            if error == EBUSY {
+                pr_err!("{name} is in use: {}\n", builtin.if_busy);
+            }
+            error
+        };
+        for &name in builtin.pmus {
             if let Some(pmu) = find(bus, name)? {
-                let pmu = SetAside::new(pmu, name).inspect_err(|&error| {
-                    if error == EBUSY {
-                        pr_err!("{name} is in use: {}\n", builtin.if_busy);
-                    }
-                })?;
+                let pmu = SetAside::new(pmu, name).map_err(|error| explain(name, error))?;
                 pmus.push(pmu, GFP_KERNEL)?;
             }
+        }
+        // This comes last, since it cannot tell which of the PMUs has the event.
+        if let Some(core) = pmus.iter().find(|pmu| pmu.has_hidden_events()) {
+            return Err(explain(core.name, EBUSY));
         }
         Ok(Self {
             _handler: SetAsideHandler::new(builtin.nmi_handler)?,
