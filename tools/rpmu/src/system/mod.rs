@@ -8,4 +8,5 @@ pub mod memory;
 pub mod numa;
 pub mod pmu;
 pub mod procfs;
+pub mod release;
 pub mod stop;

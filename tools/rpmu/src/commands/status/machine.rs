@@ -5,7 +5,7 @@
 use super::debugfs::{self, Registers, Statistics};
 use crate::{
     format::text::printable,
-    system::{cpu::Cpu, files, pmu::Pmu},
+    system::{cpu::Cpu, files, pmu::Pmu, release::KernelSupport},
 };
 use procfs::{
     process::{self, FDInfo, FDTarget, Process},
@@ -32,6 +32,7 @@ pub struct Machine {
 #[derive(Default, Serialize)]
 pub struct Kernel {
     pub release: String,
+    pub support: KernelSupport,
     /// The options that rpmu needs and the kernel's configuration lacks, if that can be read.
     pub missing_options: Vec<&'static str>,
     pub lockdown: Option<String>,
@@ -106,10 +107,11 @@ impl Kernel {
         let cpuinfo = CpuInfo::current().ok();
         let flags = cpuinfo.as_ref().and_then(|cpuinfo| cpuinfo.flags(0));
         Self {
-            missing_options: ["CONFIG_RUST", "CONFIG_KPROBES"]
+            missing_options: ["CONFIG_PERF_EVENTS", "CONFIG_KPROBES"]
                 .into_iter()
                 .filter(lacks)
                 .collect(),
+            support: KernelSupport::of(&release),
             release,
             lockdown: lockdown(),
             enforces_signatures: files::read("/sys/module/module/parameters/sig_enforce")

@@ -3,12 +3,12 @@
 //! What would stop a load or a recording, and the remedy for each.
 
 use super::machine::Machine;
-use crate::system::cpu::Support;
+use crate::system::{
+    cpu::Support,
+    release::{self, KernelSupport},
+};
 use serde::Serialize;
 use std::collections::BTreeSet;
-
-/// The series of Linux that the module loads on.
-const KERNELS: [&str; 2] = ["7.2", "7.3"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -97,17 +97,13 @@ fn hardware(Machine { cpu, .. }: &Machine, list: &mut List) {
 }
 
 fn kernel(Machine { kernel, module, .. }: &Machine, list: &mut List) {
-    let series: Vec<_> = kernel
-        .release
-        .split(|c: char| !c.is_ascii_digit())
-        .take(2)
-        .collect();
-    if !KERNELS.contains(&&*series.join(".")) {
+    if kernel.support == KernelSupport::TooOld {
+        let oldest = release::tested().next().unwrap_or_default();
         list.add(
             "kernel_version",
             Stops::Loading,
-            format!("rpmu is not written for Linux {}.", series.join(".")),
-            format!("Boot Linux {}.", KERNELS.join(" or ")),
+            format!("rpmu is not written for Linux {}.", kernel.release),
+            format!("Boot Linux {oldest} or later."),
         );
     }
     if !kernel.missing_options.is_empty() {
@@ -118,7 +114,7 @@ fn kernel(Machine { kernel, module, .. }: &Machine, list: &mut List) {
                 "This kernel was built without {}.",
                 kernel.missing_options.join(" and ")
             ),
-            "Boot one that has Rust and kprobes, such as that of Debian's backports.",
+            "Boot one that has perf events and kprobes, such as your distribution's own.",
         );
     }
     if !module.installed && !module.loaded {
@@ -272,19 +268,12 @@ mod tests {
     }
 
     #[test]
-    fn only_the_two_series_of_linux_will_do() {
-        for (release, fits) in [
-            ("7.2.0-1", true),
-            ("7.3-rc1", true),
-            ("7.30.1", false),
-            ("6.12.7", false),
-        ] {
-            assert_eq!(
-                after(|m| m.kernel.release = release.into()).is_empty(),
-                fits,
-                "{release}"
-            );
-        }
+    fn an_untested_kernel_is_no_obstacle_but_an_old_one_is() {
+        check(
+            "kernel_version",
+            |m| m.kernel.support = KernelSupport::TooOld,
+            |m| m.kernel.support = KernelSupport::Untested,
+        );
     }
 
     #[test]
@@ -354,9 +343,9 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_without_rust_or_the_module_is_named() {
+    fn a_kernel_without_kprobes_or_the_module_is_named() {
         assert_eq!(
-            after(|m| m.kernel.missing_options = vec!["CONFIG_RUST"]),
+            after(|m| m.kernel.missing_options = vec!["CONFIG_KPROBES"]),
             ["kernel_config"]
         );
         assert_eq!(after(|m| m.module.installed = false), ["not_installed"]);

@@ -6,7 +6,10 @@ use super::{
     machine::Machine,
     obstacles::{Obstacle, Stops},
 };
-use crate::system::cpu::{Core, Cpu, Pebs};
+use crate::system::{
+    cpu::{Core, Cpu, Pebs},
+    release::KernelSupport,
+};
 
 pub fn everything(machine: &Machine, obstacles: &[Obstacle], perf_record: &str) -> String {
     let mut sections = vec![
@@ -84,6 +87,11 @@ fn drivers(machine: &Machine) -> Vec<String> {
         "Linux {}; rpmu is {state}.",
         machine.kernel.release
     )];
+    if machine.kernel.support == KernelSupport::Untested {
+        lines.push(
+            "rpmu is untested on this release of Linux: check it with 'rpmu selftest'.".into(),
+        );
+    }
     lines.extend(machine.pmus.iter().map(|pmu| {
         format!(
             "{}: {}",
