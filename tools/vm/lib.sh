@@ -24,6 +24,11 @@ kernel_release() {
 	cut -d'"' -f2 "$1/include/generated/utsrelease.h" 2>/dev/null || echo unknown
 }
 
+# tested_releases: the series of Linux that rpmu is tested on, one to a line, the oldest first.
+tested_releases() {
+	grep '^[0-9]' "$(dirname "${BASH_SOURCE[0]}")/../../drivers/perf/rpmu/perf/compat/releases"
+}
+
 # metadata_tree HEADERS: where tools/build/rust-metadata puts its build tree.
 metadata_tree() {
 	echo "$(cache_dir)/kbuild/$(kernel_release "$1")"
@@ -62,4 +67,10 @@ copy_sources() {
 	tar --create --exclude-vcs --exclude-from=<(sed '/^[#!]/d; s|^/|./|; s|/$||; /Cargo.lock/d' .gitignore) . |
 		tar --extract --no-same-owner --directory "$1"
 	cp .gitignore "$1"
+}
+
+# cached_apt get|cache ARGUMENT...: apt in the build root, which keeps no package lists of its own.
+cached_apt() {
+	"apt-$1" --option Dir::State::Lists=/cache/apt-lists --option APT::Sandbox::User=root \
+		--option Debug::NoLocking=true "${@:2}"
 }
