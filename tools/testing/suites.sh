@@ -40,8 +40,8 @@ compare() {
 			suite "$cpu-compare" guest --cpu "$cpu" --smp 1 --driver builtin --ibs-replay "$rows" -- \
 				"IBS_REPLAY_ROWS=$(($(wc -l <"$rows") - 1)) ibs_compare_test"
 		else
-			suite "$cpu-compare" guest --cpu "$cpu" --driver builtin --model pebs-sweep=on -- \
-				"$(on_each_core "$cpu" 'PEBS_SWEEP=1 intel_compare_test')"
+			suite "$cpu-compare" guest --cpu "$cpu" --driver builtin \
+				--model pebs-sweep=on,pebs-skid=0 -- "$(on_each_core "$cpu" 'PEBS_SWEEP=1 intel_compare_test')"
 		fi
 	done
 }
@@ -88,18 +88,36 @@ intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
 known_answers='counters_test; lbr_test; pebs_test'
 without_logging='counters_test; lbr_test -f lbr; pebs_test'
 
+# answers_on CPU: the commands that check each of its known answers.
+answers_on() {
+	case $1 in
+	zen*) echo 'ibs_test; sampling_test -v ibs_op -v ibs_fetch' ;;
+	*) on_each_core "$1" "$known_answers; sampling_test -v fixed -v general -v precise" ;;
+	esac
+}
+
+# on_linux SERIES CPU NAME [OPTION...] -- COMMANDS: starts with rpmu unloaded.
+on_linux() {
+	suite "$2-$3-$1" guest --kernel "$1" --cpu "$2" --driver builtin "${@:4}"
+}
+
 # The slowest come first, so that both cores stay busy to the end.
 quick_suites() {
 	local cpu
+	on_linux 6.12 pantherlake slice -- "
+		module_test.sh a_generic_pmu_gives_way_to_those_of_a_hybrid
+		modprobe rpmu; $known_answers; perf_tool_test.sh branch_counters_are_shown_for_each_branch"
 	suite lint tools/testing/checks/lint
+	on_linux 6.12 zen5 slice -- 'takeover_test; modprobe rpmu; ibs_test; reload_test
+		allocator_test.sh an_op_register; perf_tool_test.sh l3missonly_finds_the_missing_loop'
 	suite host env RPMU_PAIRS_ONE_IN=29 tools/testing/host/host-tests
 	suite sierraforest-hostile guest --cpu sierraforest --driver builtin --model lbr-xsave=on -- \
 		'hostile_test.sh; modprobe rpmu; lbr_xsave_test'
 	suite zen4-hostile guest --driver builtin -- 'hostile_test.sh; modprobe rpmu; storm_test'
 	suite lunarlake-perf guest --cpu lunarlake -- 'allocator_test.sh; perf_tool_test.sh \
 		precise_branch_counters_are_shown_by_every_report intel_mem_reports_the_level'
-	both_drivers zen4 'ibs_test; sampling_test -v ibs_op -v ibs_fetch'
-	both_drivers sierraforest "$known_answers; sampling_test -v fixed -v general -v precise"
+	both_drivers zen4 "$(answers_on zen4)"
+	both_drivers sierraforest "$(answers_on sierraforest)"
 	for cpu in lunarlake pantherlake; do
 		suite "$cpu-rpmu" guest --cpu $cpu -- "$(on_each_core $cpu "$known_answers")"
 	done
@@ -241,11 +259,37 @@ remaining_pairs() {
 	suite no-hardware guest --cpu none -- rpmu-selftests
 }
 
+other_kernels() {
+	local cpu
+	for cpu in zen4 lunarlake; do
+		hurried "$cpu-reload-6.12" --kernel 6.12 --cpu $cpu -- 'LOAD_CYCLES=250 reload_test'
+	done
+	for cpu in zen3 zen5 sierraforest lunarlake pantherlake; do
+		on_linux 6.12 $cpu answers -- "modprobe rpmu; $(answers_on $cpu)"
+		on_linux 6.12 $cpu table -- "$(tools/testing/guest/kernels-test $cpu)"
+	done
+	on_linux 6.12 zen3 tools -- 'modprobe rpmu; hot_test.sh works_where_software_filters_the_misses'
+	on_linux 6.12 zen5 tools --numa -- 'modprobe rpmu; perf_tool_test.sh ibs
+		hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits
+		clock_test.sh; allocator_test.sh an_op_register the_rust_api_works'
+	on_linux 6.12 sierraforest tools -- 'modprobe rpmu; perf_tool_test.sh lbr'
+	for cpu in zen4 lunarlake; do
+		on_linux 6.12 $cpu module -- 'takeover_test; module_test.sh; modprobe rpmu; churn_test.sh'
+	done
+	suite zen4-takeover guest --driver builtin -- takeover_test
+	on_linux 7.2 sierraforest answers -- "modprobe rpmu; $(answers_on sierraforest)"
+	for cpu in zen5 pantherlake; do
+		suite "$cpu-answers-self-contained" guest --self-contained --cpu $cpu -- "$(answers_on $cpu)"
+	done
+	suite untested-kernel tools/testing/guest/untested-test
+}
+
 long_suites() {
+	other_kernels
+	suite install tools/testing/install/install-test
 	debug_suites
 	suite interleavings tools/testing/host/host-tests interleavings
 	user_suites
 	remaining_pairs
-	suite install tools/testing/install/install-test
 	churn_suites
 }

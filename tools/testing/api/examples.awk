@@ -17,7 +17,7 @@ BEGIN {
 	is_example = !is_fenced && $2 == "```"
 	is_fenced = !is_fenced
 	if (is_example) {
-		print "mod example" ++count " {\nuse kernel::prelude::*;"
+		print "mod example" ++count " {\n#[allow(unused_imports)]\nuse kernel::prelude::*;"
 		is_unclaimed = 1
 	}
 	next

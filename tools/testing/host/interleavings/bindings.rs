@@ -90,7 +90,6 @@ fixed! {
     copy_from_user_nmi(*mut c_void, *const c_void, usize) -> usize { 1 }
     irq_work_sync(*mut irq_work) {}
     local_clock() -> u64 { 0 }
-    perf_allow_kernel() -> i32 { 0 }
     perf_event_update_userpage(*mut perf_event) {}
     rpmu_has_pti() -> bool { false }
     rpmu_inc_perf_irq_stat() {}
@@ -98,6 +97,7 @@ fixed! {
     rpmu_local_interrupt_enable(usize) {}
     rpmu_modules_end() -> usize { 0 }
     rpmu_modules_vaddr() -> usize { 0 }
+    rpmu_perf_allow_kernel() -> i32 { 0 }
     rpmu_perf_prepare_sample(*mut perf_sample_data, *mut perf_event, *mut pt_regs) {}
     rpmu_perf_sample_event_took(u64) {}
     rpmu_perf_sample_save_raw_data(*mut perf_sample_data, *mut perf_event, *mut perf_raw_record) {}

@@ -40,7 +40,7 @@ mod pmu {
     pub mod request;
     pub mod sample;
     pub mod schedule;
-    pub use crate::stand_ins::{stats, sysfs, task_memory};
+    pub use crate::stand_ins::{event_count, stats, sysfs, task_memory};
 }
 #[path = "../../../../drivers/perf/rpmu/perf/x86"]
 mod x86 {

@@ -91,6 +91,7 @@ impl Registered {
             driver,
             cpus: PerCpu::new(|_| CpuState::new()).unwrap(),
             supported_cpus: SupportedCpus,
+            events: crate::pmu::event_count::EventCount,
             faults: FaultLog::new(c"test"),
             timers: None,
             task_memory: Some(TaskMemory.into()),

@@ -88,6 +88,18 @@ pub mod timer {
     }
 }
 
+pub mod event_count {
+    pub struct EventCount;
+
+    impl EventCount {
+        pub unsafe fn add(&self, _: *mut crate::bindings::module) -> kernel::prelude::Result {
+            Ok(())
+        }
+
+        pub fn remove(&self) {}
+    }
+}
+
 pub mod sysfs {
     pub struct Groups;
 }
@@ -95,10 +107,16 @@ pub mod sysfs {
 pub mod task_memory {
     pub struct TaskMemory;
 
+    pub type ForEveryTask = Option<()>;
+
     impl TaskMemory {
-        pub unsafe fn of<'a>(&self, task: *mut crate::bindings::task_struct) -> &'a mut [u64] {
+        pub fn for_every_task(&self) -> kernel::prelude::Result<ForEveryTask> {
+            Ok(None)
+        }
+
+        pub unsafe fn of<'a>(&self, task: crate::compat::task_switch::Task) -> (&'a mut [u64], ()) {
             // SAFETY: The task is alive, and only its switch uses these words.
-            unsafe { &mut (*task).0 }
+            (unsafe { &mut (*task.task).0 }, ())
         }
     }
 }

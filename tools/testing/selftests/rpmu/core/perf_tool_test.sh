@@ -9,6 +9,11 @@
 
 cd "$(mktemp -d)" || exit
 
+# How perf marks a branch counter that has saturated, and what it puts beside the guessing branch.
+# Under either driver, the perf of Linux 6.12 has no such mark, and annotates only with cycles.
+saturated='[+]' annotation='A=[23]\+,B=1'
+[[ $(perf --version) != *' 6.12'* ]] || saturated='' annotation='[0-9]\.[0-9]{2} +[0-9]+'
+
 needs_ibs() {
 	[ -e "$PMUS/ibs_op/format/l3missonly" ] || skip "needs the IBS of Zen 4"
 }
@@ -70,8 +75,8 @@ branch_counters_are_shown_for_each_branch() {
 	perf script -F ip,brstackinsn,brcntr >listing
 	# One branch that was predicted, and four of which the last was not. On a hybrid, perf's
 	# letters depend on the kind of core that the workload ran on.
-	grep -qE 'br_cntr: [AC] .*PRED' listing
-	grep -qE 'br_cntr: (AAA\+B|CCC\+D)' listing
+	grep -qE 'br_cntr: [AC]\s.*PRED' listing
+	grep -qE "br_cntr: (AAA${saturated}B|CCC${saturated}D)" listing
 }
 
 # On a hybrid, the workload runs on each kind of core in turn.
@@ -84,14 +89,15 @@ precise_branch_counters_are_shown_by_every_report() {
 	perf script -F +brstackinsn,+brcntr >listing
 	for pmu in "$PMUS"/cpu*; do
 		# perf letters the events of all groups in one sequence.
-		awk -v pmu="${pmu##*/}/" '/^ *[a-z]+ +[0-9]+ / { ours = pmu == "cpu/" || index($0, pmu) }
-			ours && /br_cntr: (AAA\+B|CCC\+D)/ { found = 1 } END { exit !found }' listing
+		awk -v pmu="${pmu##*/}/" -v counts="br_cntr: (AAA${saturated}B|CCC${saturated}D)" '
+			/^ *[a-z]+ +[0-9]+ / { ours = pmu == "cpu/" || index($0, pmu) }
+			ours && $0 ~ counts { found = 1 } END { exit !found }' listing
 	done
 	perf report -D 2>/dev/null >dump
 	grep -q 'branch stack counters: nr:32 (counter width: 2 max counter nr:4)' dump
 	grep -qE '^\.+ +[0-9]+: 0+7$' dump
 	perf annotate --stdio2 -v --symbol guessing_loop >listing 2>&1
-	grep -qE 'A=[23]\+,B=1 .* jne' listing
+	grep -qE "$annotation .* jne" listing
 }
 
 intel_mem_reports_the_level() {

@@ -126,7 +126,7 @@ static void sweep(__u64 config, bool store, __u64 *sources)
 	struct event leader = open_mem_loads_leader(), event = event_open(attr, &leader);
 	static char buffer[SOURCES * CACHE_LINE];
 
-	/* Each line is touched more often than the period. */
+	/* Each line is touched more often than the period, if records do not skid. */
 	while_enabled(&leader) {
 		for (int i = 0; i < 4 * SOURCES; i++) {
 			char *line = &buffer[i / 4 * CACHE_LINE];
@@ -151,7 +151,7 @@ TEST_F_TIMEOUT(compare, data_sources, 600)
 	static __u64 sources[2][ARRAY_SIZE(configs)][SOURCES];
 	unsigned int changes = 0;
 
-	SKIP_UNLESS(getenv("PEBS_SWEEP"), "needs the model to sweep the data sources");
+	SKIP_UNLESS(getenv("PEBS_SWEEP"), "needs the model to sweep the data sources, with no skid");
 	pin_to_cpu(core_cpu());
 	for (int rpmu = 0; rpmu < 2; rpmu++) {
 		ASSERT_TRUE(use_rpmu(core_pmu(), rpmu));

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Branch stacks and branch counters against known answers, whichever driver is behind them. */
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "kselftest_harness.h"
 
@@ -261,6 +262,18 @@ static void ignore(int signal)
 }
 
 /* A debugger's step or watchpoint raises #DB, and the processor then clears the enable bit. */
+/* A short sleep alone can be over before the scheduler has switched tasks. */
+static void leave_the_cpu(void)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	do {
+		usleep(1000);
+		getrusage(RUSAGE_THREAD, &after);
+	} while (after.ru_nvcsw == before.ru_nvcsw);
+}
+
 TEST_F(lbr, recording_goes_on_after_a_debug_exception)
 {
 	struct event event = event_open_cpu(sampler(INSTRUCTIONS, ANY), core_cpu());
@@ -270,7 +283,7 @@ TEST_F(lbr, recording_goes_on_after_a_debug_exception)
 	while_enabled(&event) {
 		asm volatile("int1");
 		/* Either driver finds out at the next task switch. */
-		usleep(1000);
+		leave_the_cpu();
 		counted_loop(LAPS, &word);
 	}
 	for_each_sample(&event, sample)

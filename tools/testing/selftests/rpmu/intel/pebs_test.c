@@ -99,7 +99,8 @@ TEST_F(pebs, records_come_in_batches_unless_each_must_wake_a_task)
 		attr.sample_period = wake ? PERIOD : 40 - SKID;
 		attr.wakeup_events = wake;
 		event = event_open(attr, NULL);
-		work(&event, LAPS);
+		/* A task switch can stretch a period or lose a record, so aim between two answers. */
+		work(&event, LAPS + (wake ? PERIOD / 2 : 5 * 40));
 		nmis = model_total(TOTAL_NMIS) - nmis;
 		EXPECT_EQ(records, drain(&event) / 10 * 10);
 		EXPECT_EQ(records * attr.sample_period / PERIOD, event_count(&event) / PERIOD);

@@ -46,6 +46,22 @@ takes_the_names_and_numbers_and_hands_them_back() {
 	done
 }
 
+# A kernel that does not know a hybrid has one generic PMU for it. Run this only there.
+a_generic_pmu_gives_way_to_those_of_a_hybrid() {
+	local before
+	before=$(pmu_types)
+	hold_event cpu
+	refuses_to_load 'resource busy' 'cpu is in use: stop perf'
+	drop_event
+	modprobe rpmu
+	[ ! -e "$PMUS/cpu" ]
+	pmus=(cpu_core cpu_atom)
+	all_record_through rpmu
+	rmmod rpmu
+	[ "$(pmu_types)" = "$before" ]
+	"$here/can_record" cpu
+}
+
 registers_where_there_is_no_builtin_driver() {
 	needs_hardware
 	[ -z "$has_builtin" ] || skip "needs the built-in driver in initcall_blacklist"
