@@ -2,6 +2,7 @@
 /* Precise events against known answers, whichever driver is behind them. */
 #include <asm/perf_regs.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 #include "kselftest_harness.h"
 
@@ -62,6 +63,20 @@ static void work(const struct event *event, unsigned long laps)
 		hitting_loop(laps, page, sizeof(page));
 }
 
+static __u64 task_switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
+/* A task switch between an overflow and its record loses that record, as it would on silicon. */
+static __u64 fewest_records(__u64 events, __u64 switches_before)
+{
+	return at_least(events / (PERIOD + SKID) - (task_switches() - switches_before));
+}
+
 static unsigned int samples_at(struct event *event, __u64 ip, bool exact)
 {
 	unsigned int samples = 0;
@@ -76,13 +91,14 @@ TEST_F(pebs, samples_name_the_instruction_or_the_next)
 	for (int level = 1; level <= 3; level++) {
 		struct perf_event_attr attr = precise(LOADS, 0);
 		struct event event;
+		__u64 switches;
 
 		attr.precise_ip = level;
 		event = event_open(attr, NULL);
+		switches = task_switches();
 		work(&event, LAPS);
-		/* A few loads come before the loop, and one of them may be sampled. */
 		EXPECT_GE(samples_at(&event, hitting_load + (level == 1) * LOAD_BYTES, level > 1),
-			  at_least(LAPS / PERIOD - 1));
+			  fewest_records(LAPS, switches));
 		event_close(&event);
 	}
 }
@@ -258,9 +274,11 @@ TEST_F(pebs, events_that_share_the_buffer_get_their_own_fields)
 	struct perf_event_attr attr = precise(BRANCHES, PERF_SAMPLE_REGS_INTR);
 	struct event loads = event_open(precise(LOADS, PERF_SAMPLE_ADDR), NULL), branches;
 	unsigned int samples[2] = {};
+	__u64 switches;
 
 	attr.sample_regs_intr = BIT(PERF_REG_X86_SI);
 	branches = event_open(attr, NULL);
+	switches = task_switches();
 	while_enabled(&loads) {
 		hitting_loop(LAPS, page, sizeof(page));
 		work(&branches, LAPS);
@@ -269,8 +287,8 @@ TEST_F(pebs, events_that_share_the_buffer_get_their_own_fields)
 		samples[0] += sample.ip == hitting_load && sample.addr - (__u64)page < sizeof(page);
 	for_each_sample(&branches, sample)
 		samples[1] += in_loop(sample.ip, hitting_loop) && sample.intr_reg == (__u64)page;
-	EXPECT_GE(samples[0], at_least(2 * LAPS / PERIOD - 1));
-	EXPECT_GE(samples[1], at_least(LAPS / PERIOD - 1));
+	EXPECT_GE(samples[0], fewest_records(2 * LAPS, switches));
+	EXPECT_GE(samples[1], fewest_records(LAPS, switches));
 }
 
 TEST_F(pebs, a_sample_has_a_call_chain_and_its_own_registers)
