@@ -56,18 +56,3 @@ int rpmu_perf_allow_kernel(void)
 	return perf_allow_kernel(&(struct perf_event_attr){});
 #endif
 }
-
-int rpmu_perf_pmu_unregister(struct pmu *pmu)
-{
-#if RPMU_HAS_SAFE_UNREGISTER
-	return perf_pmu_unregister(pmu);
-#else
-	int cpu;
-
-	/* The timer that lets events take turns outlasts them, and the core would free it as it runs. */
-	for_each_possible_cpu(cpu)
-		hrtimer_cancel(&rpmu_cpu_context(pmu, cpu)->hrtimer);
-	perf_pmu_unregister(pmu);
-	return 0;
-#endif
-}

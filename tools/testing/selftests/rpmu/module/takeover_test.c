@@ -255,4 +255,25 @@ TEST_F_TIMEOUT(takeover, a_pmu_whose_events_took_turns_can_be_taken_at_once, 300
 	EXPECT_TRUE(set_turn(self->pmu, 4));
 }
 
+TEST_F(takeover, events_go_on_taking_turns_after_a_refused_load)
+{
+	int fds[24];
+
+	for (int i = 0; i < ARRAY_SIZE(fds); i++) {
+		struct perf_event_attr attr = plain_attr();
+
+		attr.disabled = 0;
+		fds[i] = syscall(SYS_perf_event_open, &attr, -1, first_cpu(self->pmu), -1, 0);
+	}
+	ASSERT_EQ(EBUSY, load_errno(self->module));
+	for (int i = 0; i < ARRAY_SIZE(fds); i++) {
+		struct event event = { .fd = fds[i] };
+		__u64 before = event_count(&event);
+
+		/* The harness ends a test whose turn never comes. */
+		while (event_count(&event) == before)
+			;
+	}
+}
+
 TEST_HARNESS_MAIN
