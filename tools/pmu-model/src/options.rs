@@ -69,6 +69,7 @@ impl Options {
             ("profile", _) => self.profile = Some(Profile::new(value)?),
             ("pebs-sweep", Part::Intel(part)) => part.sweeps_sources = switch(value)?,
             ("lbr-xsave", Part::Intel(part)) => part.has_lbr_xsave = switch(value)?,
+            ("tsx", Part::Intel(part)) => part.has_tsx = switch(value)?,
             ("pebs-skid", Part::Intel(part)) => part.pebs_skid = hex(value)?,
             ("signature", Part::Amd(part)) => part.signature = hex(value)?,
             ("signature", Part::Intel(part)) => part.signature = hex(value)?,

@@ -58,7 +58,7 @@ const SAPPHIRE_RAPIDS: intel::Part = intel::Part {
     perfmon: [0x0830_0805, 0, 0xf, 0x8604],
     logging_counters: 0,
     pebs_format: 4,
-    offers_bts: false,
+    has_tsx: false,
     cores: &[core(Design::GoldenCove, 0xff, 0xf, 0)],
     sweeps_sources: false,
     has_lbr_xsave: false,
@@ -70,7 +70,6 @@ const LUNAR_LAKE: intel::Part = intel::Part {
     perfmon: [0x0d30_0806, 0x280, 7, 0x8603],
     logging_counters: 0xf,
     pebs_format: 6,
-    offers_bts: true,
     cores: &[
         core(Design::LionCove, 0x3ff, 0xf, 0x4000_0003),
         small_core(0x2000_0003),
@@ -81,7 +80,6 @@ const LUNAR_LAKE: intel::Part = intel::Part {
 const PANTHER_LAKE: intel::Part = intel::Part {
     signature: 0x000c_06c3,
     pebs_format: 15,
-    offers_bts: false,
     cores: &[
         core(Design::LionCove, 0x3ff, 0xf, 0x4000_0004),
         small_core(0x2000_0004),

@@ -38,7 +38,8 @@ pub fn only(defined: u64, value: u64) -> Result<u64, Fault> {
 pub fn is_pmu_register(msr: u32) -> bool {
     matches!(msr,
         0xc1..=0xcc | 0x186..=0x195 | 0x1a6 | 0x1a7 | 0x1c8 | 0x1c9 | 0x309..=0x329 | 0x345
-        | 0x38d..=0x392 | 0x3f1..=0x3f7 | 0x4c1..=0x4cf | 0x600 | 0x834 | 0x850..=0x853
+        | 0x38d..=0x392 | 0x3f1..=0x3f7 | 0x4c1..=0x4cf | 0x560..=0x587 | 0x600 | 0x834
+        | 0x850..=0x853
         | 0x1200..=0x12ff | 0x1328 | 0x1329 | 0x14ce | 0x14cf | 0x1500..=0x16ff | 0x1900..=0x19ff
         | 0xc000_0300..=0xc000_0303 | 0xc001_0000..=0xc001_0007 | 0xc001_0200..=0xc001_020b
         | 0xc001_1030..=0xc001_103f)
@@ -88,6 +89,7 @@ pub enum Signal {
     Cycles,
     Instructions,
     Branches,
+    ConditionalBranches,
     BranchMisses,
     CacheReferences,
     CacheMisses,
@@ -95,9 +97,42 @@ pub enum Signal {
     /// By how many cycles, over a hit in the L1 cache.
     LoadsSlowerThan(u64),
     Stores,
+    Slots(Share),
+}
+
+/// The slots of a cycle, in each of which an instruction could start.
+const WIDTH: u64 = 4;
+pub const MISPREDICT_CYCLES: u64 = 15;
+
+/// What became of a slot, in the terms of topdown analysis.
+#[derive(Clone, Copy)]
+pub enum Share {
+    All,
+    Retiring,
+    /// Part of the one before.
+    Heavy,
+    BadSpeculation,
+    FrontEnd,
+    /// Part of the one before.
+    FetchLatency,
+    BackEnd,
 }
 
 impl Op<'_> {
+    /// An instruction takes one slot of its first cycle, and the front end fails to fill the rest.
+    pub fn slots(&self, share: Share) -> u64 {
+        let wasted = self.count(Signal::BranchMisses) * MISPREDICT_CYCLES;
+        match share {
+            Share::All => WIDTH * self.cycles,
+            Share::Retiring => 1,
+            Share::Heavy => self.count(Signal::Stores),
+            Share::BadSpeculation => WIDTH * wasted,
+            Share::FrontEnd => WIDTH - 1,
+            Share::FetchLatency => (WIDTH - 1) * self.count(Signal::Branches),
+            Share::BackEnd => WIDTH * self.cycles.saturating_sub(1 + wasted),
+        }
+    }
+
     fn accesses_beyond(&self, level: Level) -> u64 {
         [self.load, self.store]
             .into_iter()
@@ -111,6 +146,10 @@ impl Op<'_> {
             Signal::Cycles => self.cycles,
             Signal::Instructions => 1,
             Signal::Branches => self.branch.is_some().into(),
+            Signal::ConditionalBranches => self
+                .branch
+                .is_some_and(|b| b.kind == BranchKind::Conditional)
+                .into(),
             Signal::BranchMisses => self.branch.is_some_and(|b| b.mispredicted).into(),
             Signal::CacheReferences => self.accesses_beyond(Level::L2),
             Signal::CacheMisses => self.accesses_beyond(Level::L3),
@@ -120,6 +159,7 @@ impl Op<'_> {
                 .is_some_and(|load| load.miss_latency() >= cycles)
                 .into(),
             Signal::Stores => self.store.is_some().into(),
+            Signal::Slots(share) => self.slots(share),
         }
     }
 }
@@ -129,10 +169,13 @@ impl Op<'_> {
 /// An access to memory that is not mapped stops the machine, as the fault would stop a real one.
 pub trait Machine {
     fn load(&mut self, address: u64) -> u64;
+    fn load_physical(&mut self, address: u64) -> u64;
     fn store(&mut self, address: u64, words: &[u64]);
     fn store_physical(&mut self, address: u64, words: &[u64]);
     /// The flags, the instruction pointer, then the general registers in their encoding's order.
     fn registers(&mut self) -> [u64; 18];
+    /// XMM0 to XMM15, each as its low and high half.
+    fn vectors(&mut self) -> [u64; 32];
     fn tsc(&mut self) -> u64;
 }
 

@@ -67,14 +67,10 @@ impl Kind {
         }
     }
 
-    /// Whether the model steps in. In user mode the register instructions fault, as they should.
+    /// Whether the model steps in. In user mode most register instructions fault, as they should.
     pub fn is_intercepted(self, user: bool) -> bool {
-        self == Self::Cpuid
-            || !user
-                && matches!(
-                    self,
-                    Self::Rdmsr | Self::Wrmsr | Self::Rdpmc | Self::Rdtsc | Self::Xsaves
-                )
+        matches!(self, Self::Cpuid | Self::Rdpmc)
+            || !user && matches!(self, Self::Rdmsr | Self::Wrmsr | Self::Rdtsc | Self::Xsaves)
     }
 
     pub fn branch(self) -> Option<BranchKind> {

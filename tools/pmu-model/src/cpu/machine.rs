@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The guest's memory, registers and time stamp counter, for PEBS.
+//! The guest's memory, registers and time stamp counter, for PEBS and the traces.
 
 use crate::{
     pmu::Machine,
@@ -35,7 +35,7 @@ pub struct Surroundings<'a> {
 }
 
 fn unmapped(address: u64) -> ! {
-    eprintln!("pmu-model: PEBS faults at {address:#x}");
+    eprintln!("pmu-model: a record or a trace faults at {address:#x}");
     std::process::abort()
 }
 
@@ -46,6 +46,11 @@ impl Machine for Surroundings<'_> {
             .peek(address)
             .unwrap_or_else(|| unmapped(address));
         word
+    }
+
+    fn load_physical(&mut self, address: u64) -> u64 {
+        let word = self.guest.peek_physical(address);
+        word.unwrap_or_else(|| unmapped(address))
     }
 
     fn store(&mut self, address: u64, words: &[u64]) {
@@ -66,6 +71,10 @@ impl Machine for Surroundings<'_> {
             R15,
         ]
         .map(|register| self.guest.get(register))
+    }
+
+    fn vectors(&mut self) -> [u64; 32] {
+        std::array::from_fn(|half| self.guest.vector(half / 2)[half % 2])
     }
 
     fn tsc(&mut self) -> u64 {

@@ -10,10 +10,8 @@ use crate::{
         memory::{Access, Hierarchy, Request, Side},
         predictor::Predictor,
     },
-    pmu::{Branch, Op},
+    pmu::{Branch, Op, MISPREDICT_CYCLES},
 };
-
-const MISPREDICT_CYCLES: u64 = 15;
 
 /// Where execution went.
 #[derive(Clone, Copy)]

@@ -21,6 +21,7 @@ use crate::{
     pmu::{Fault, Pmu},
     qemu::{Guest, Register::*},
 };
+use std::sync::OnceLock;
 
 /// QEMU reads this MSR as zero and ignores writes to it.
 const IGNORED_MSR: u64 = 0x4fff_0000;
@@ -32,6 +33,10 @@ const DEBUG_VECTOR: u64 = 1;
 const NMI_VECTOR: u64 = 2;
 const EFER: u32 = 0xc000_0080;
 const CR0_PAGING: u64 = 1 << 31;
+/// Lets user mode execute `rdpmc`.
+const CR4_PCE: u64 = 1 << 8;
+/// In EBX of leaf 7.
+const CPUID_RTM: u32 = 1 << 11;
 /// TF, IF and NT, which an exception clears.
 const FLAGS_CLEARED_ON_ENTRY: u64 = 0x4300;
 
@@ -68,6 +73,8 @@ enum Pending {
         len: u64,
         result: Option<u64>,
     },
+    /// The exception came from user mode, and the next block is the `iretq` that goes back there.
+    Returning,
     Rdtsc,
 }
 
@@ -161,6 +168,13 @@ impl Vcpu {
         block: &'static Block,
         position: usize,
     ) -> Option<u64> {
+        if self
+            .pending
+            .take_if(|pending| matches!(pending, Pending::Returning))
+            .is_some()
+        {
+            return None;
+        }
         if let Some(resume) = self.complete(guest) {
             return Some(resume);
         }
@@ -211,7 +225,7 @@ impl Vcpu {
             // It is a plain instruction to the guest, so it retires and nothing nests.
             let target = Target {
                 address: from + len,
-                user: false,
+                user: from >> 63 == 0,
             };
             self.pipeline
                 .finish(position, target, |op| self.pmu.retire(op));
@@ -219,6 +233,8 @@ impl Vcpu {
             return self.latch_nmi();
         }
         let mut from = from;
+        self.pending
+            .take_if(|pending| matches!(pending, Pending::Returning));
         if let Some(Pending::Undoing { len, result }) = self.pending {
             // An NMI that was already on its way has come first, so it must return past the #UD.
             self.pending = None;
@@ -287,6 +303,7 @@ impl Vcpu {
                 })
             }
             Kind::Xsaves => xsaves(pmu.as_mut(), guest),
+            Kind::Rdpmc if is_user(guest) && guest.get(Cr4) & CR4_PCE == 0 => None,
             Kind::Rdpmc => match pmu.rdpmc(index) {
                 Ok(value) => Some(Pending::Undefined {
                     len: 2,
@@ -355,6 +372,10 @@ impl Vcpu {
                     }
                     _ => self.pmu.cpuid(leaf, subleaf, &mut values),
                 }
+                // QEMU cannot execute the instructions of TSX, and the C library would try.
+                if leaf == 7 && subleaf == 0 && is_user(guest) {
+                    values[1] &= !CPUID_RTM;
+                }
                 hostility::scramble_cpuid(leaf, subleaf, &mut values);
                 for (register, value) in registers.into_iter().zip(values) {
                     guest.set(register, value.into());
@@ -371,10 +392,17 @@ impl Vcpu {
                 let rax = guest.get(Rax);
                 guest.set(Rax, rax & !mask | bits);
             }
+            Pending::Returning => {}
             Pending::Undefined { .. } => unreachable!("QEMU has executed an instruction it lacks"),
             Pending::Undoing { len, result } => {
                 let frame = guest.get(Rsp);
-                let [rip, _, flags, rsp] = undo_exception(guest, frame, len, result);
+                let resumption @ [rip, cs, flags, rsp, _] =
+                    undo_exception(guest, frame, len, result);
+                if cs & 3 != 0 {
+                    assert!(guest.poke(frame, &resumption));
+                    self.pending = Some(Pending::Returning);
+                    return Some(find_iretq(guest));
+                }
                 let flags = guest.get(Flags) | flags & FLAGS_CLEARED_ON_ENTRY;
                 guest.set(Flags, flags);
                 guest.set(Rsp, rsp);
@@ -385,13 +413,31 @@ impl Vcpu {
     }
 }
 
-/// Gives the faulting instruction its result. Returns the RIP, CS, flags and RSP that follow it.
-fn undo_exception(guest: &mut Guest, frame: u64, len: u64, result: Option<u64>) -> [u64; 4] {
-    let [rip, cs, flags, rsp] = guest.peek(frame).expect("an exception frame");
+/// Gives the faulting instruction its result. Returns the exception frame that follows it.
+fn undo_exception(guest: &mut Guest, frame: u64, len: u64, result: Option<u64>) -> [u64; 5] {
+    let [rip, cs, flags, rsp, ss] = guest.peek(frame).expect("an exception frame");
     if let Some(value) = result {
         set_edx_eax(guest, value);
     }
-    [rip + len, cs, flags, rsp]
+    [rip + len, cs, flags, rsp, ss]
+}
+
+/// A plugin cannot change the privilege level, but the kernel's entry code has this instruction
+/// soon after the handlers of exceptions.
+fn find_iretq(guest: &mut Guest) -> u64 {
+    const IRETQ: u16 = 0xcf48;
+    static FOUND: OnceLock<u64> = OnceLock::new();
+
+    *FOUND.get_or_init(|| {
+        let handler = guest.get(Rip);
+        let is_iretq =
+            |&address: &u64| guest.peek(address).expect("code").map(|word| word as u16) == [IRETQ];
+        (handler..).find(is_iretq).expect("an iretq")
+    })
+}
+
+fn is_user(guest: &mut Guest) -> bool {
+    guest.get(Cs) & 3 != 0
 }
 
 /// Returns `None` to let the instruction fault.

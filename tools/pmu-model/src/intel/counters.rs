@@ -5,14 +5,18 @@
 use super::{
     part::{Core, Design, Part},
     pebs,
+    topdown::Metrics,
 };
-use crate::pmu::{bit, bits, only, when, Fault, Op, Signal};
+use crate::pmu::{bit, bits, only, when, Fault, Op, Share, Signal};
 use std::collections::BTreeMap;
 
 const USER: u64 = bit(16);
 const KERNEL: u64 = bit(17);
 const INTERRUPT: u64 = bit(20);
 const ENABLE: u64 = bit(22);
+const IN_TRANSACTION: u64 = bit(32);
+/// Only one counter can take back what an aborted transaction counted.
+const CHECKPOINTED: (usize, u64) = (2, bit(33));
 const ADAPTIVE: u64 = bit(34);
 const LOG: u64 = bit(35);
 const SELECT_BITS: u64 = bits(0, 20) | bits(22, 31) | ADAPTIVE;
@@ -24,11 +28,20 @@ const DISTRIBUTION_LEAD: u64 = 128;
 
 /// Counters are numbered as in the global registers.
 pub const FIRST_FIXED: usize = 32;
-const FIXED_SIGNALS: [Signal; 4] = [
+const SLOTS: usize = FIRST_FIXED + 3;
+const METRICS_MSR: u32 = 0x329;
+/// In the global registers.
+const METRICS: u64 = bit(48);
+/// In the fixed counters' control.
+const CLEAR_METRICS: u64 = bit(14);
+const FIXED_SIGNALS: [Signal; 7] = [
     Signal::Instructions,
     Signal::Cycles,
     Signal::Cycles,
-    Signal::Cycles,
+    Signal::Slots(Share::All),
+    Signal::Slots(Share::BadSpeculation),
+    Signal::Slots(Share::FrontEnd),
+    Signal::Slots(Share::Retiring),
 ];
 
 /// Any other event is legal and never happens. Edge, invert and the counter mask do nothing.
@@ -37,11 +50,16 @@ fn plain_signal(code: u16) -> Option<Signal> {
         0x003c | 0x013c => Signal::Cycles,
         0x00c0 => Signal::Instructions,
         0x00c4 => Signal::Branches,
+        0x11c4 => Signal::ConditionalBranches,
         0x00c5 => Signal::BranchMisses,
         0x4f2e => Signal::CacheReferences,
         0x412e => Signal::CacheMisses,
         0x81d0 => Signal::Loads,
         0x82d0 => Signal::Stores,
+        0x0072 | 0x02c2 => Signal::Slots(Share::Retiring),
+        0x0073 => Signal::Slots(Share::BadSpeculation),
+        0x0071 | 0x019c => Signal::Slots(Share::FrontEnd),
+        0x0074 | 0x02a4 => Signal::Slots(Share::BackEnd),
         _ => return None,
     })
 }
@@ -104,6 +122,7 @@ pub struct Counters {
     assists: [Assist; 64],
     select: [u64; FIRST_FIXED],
     extra: BTreeMap<u32, u64>,
+    metrics: Metrics,
     fixed_control: u64,
     global_control: u64,
     /// What counts in kernel mode and in user mode, worked out from the controls above.
@@ -122,6 +141,7 @@ impl Counters {
             assists: [Assist::Skidding; 64],
             select: [0; FIRST_FIXED],
             extra: extra.iter().map(|&msr| (msr, 0)).collect(),
+            metrics: Metrics::default(),
             fixed_control: 0,
             global_control: core.counters[0].into(),
             enabled: Default::default(),
@@ -131,6 +151,11 @@ impl Counters {
     pub fn present(&self) -> u64 {
         let [general, fixed] = self.core.counters.map(u64::from);
         general | (fixed << FIRST_FIXED)
+    }
+
+    /// The counters and the metrics, as the global registers have them.
+    pub fn global_bits(&self) -> u64 {
+        self.present() | when(self.core.design.has_metrics(), METRICS)
     }
 
     fn general(&self, number: u32) -> Result<usize, Fault> {
@@ -194,6 +219,8 @@ impl Counters {
         let index = self.general(number)?;
         let can_log = (self.part.logging_counters >> index) & 1 != 0;
         let optional = when(can_log, LOG) | when(self.part.is_version_6(), VERSION_6_BITS);
+        let transactions = IN_TRANSACTION | when(index == CHECKPOINTED.0, CHECKPOINTED.1);
+        let optional = optional | when(self.part.has_tsx, transactions);
         Ok((&mut self.select[index], SELECT_BITS | optional))
     }
 
@@ -230,22 +257,30 @@ impl Counters {
             0x1900..=0x19ff if self.part.is_version_6() => self.version_6_register(msr)?,
             0x38d => {
                 let field = |i| when(self.fixed(i).is_ok(), 0x1_0000_000b << (4 * i));
-                let defined = (0..8).map(field).sum();
+                let clear = when(self.core.design.can_clear_metrics(), CLEAR_METRICS);
+                let defined = (0..8).map(field).sum::<u64>() | clear;
                 (&mut self.fixed_control, defined)
             }
             0x38f => {
-                let present = self.present();
-                (&mut self.global_control, present)
+                let defined = self.global_bits();
+                (&mut self.global_control, defined)
             }
             _ => (self.extra.get_mut(&msr).ok_or(Fault)?, u64::MAX),
         })
     }
 
     pub fn read(&mut self, msr: u32) -> Result<u64, Fault> {
+        if msr == METRICS_MSR && self.core.design.has_metrics() {
+            return Ok(self.metrics.read(self.count[SLOTS]));
+        }
         Ok(*self.register(msr)?.0)
     }
 
     pub fn write(&mut self, msr: u32, mut value: u64) -> Result<(), Fault> {
+        if msr == METRICS_MSR && self.core.design.has_metrics() {
+            self.metrics.write(value, self.count[SLOTS]);
+            return Ok(());
+        }
         if (0xc1..=0xcc).contains(&msr) {
             // The legacy addresses take 32 bits and extend the sign.
             value = value as i32 as u64 & COUNT_BITS;
@@ -296,9 +331,9 @@ impl Counters {
     fn enabled_at(&self, privilege: u64) -> Vec<Enabled> {
         let general = (0..FIRST_FIXED).filter_map(|index| {
             let select = self.select[index];
-            let signal = self
-                .signal(index)
-                .filter(|_| select & ENABLE != 0 && select & privilege != 0)?;
+            let signal = self.signal(index).filter(|_| {
+                select & (ENABLE | IN_TRANSACTION) == ENABLE && select & privilege != 0
+            })?;
             Some(Enabled {
                 index,
                 signal,
@@ -325,9 +360,17 @@ impl Counters {
             .collect()
     }
 
-    pub fn rdpmc(&self, index: u32) -> Result<u64, Fault> {
+    pub fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
         const FIXED: u32 = 1 << 30;
+        const METRICS_INDEX: u32 = 1 << 29;
 
+        if index == METRICS_INDEX {
+            let metrics = self.read(METRICS_MSR)?;
+            if self.fixed_control & CLEAR_METRICS != 0 {
+                (self.count[SLOTS], self.metrics) = Default::default();
+            }
+            return Ok(metrics);
+        }
         let index = if index & FIXED != 0 {
             self.fixed(index & !FIXED)
         } else {
@@ -347,6 +390,9 @@ impl Counters {
             let amount = op.count(counter.signal);
             if counter.log {
                 log(counter.index, amount);
+            }
+            if counter.index == SLOTS && self.global_control & METRICS != 0 {
+                self.metrics.observe(op);
             }
             let count = &mut self.count[counter.index];
             *count += amount;

@@ -2,10 +2,13 @@
 
 //! An Intel core with architectural performance monitoring, version 5 or 6.
 
+mod bts;
 mod counters;
 mod lbr;
 mod part;
 mod pebs;
+mod pt;
+mod topdown;
 
 pub use part::{Core, Design, Part};
 
@@ -16,9 +19,11 @@ use crate::{
     pmu::{bit, bits, is_pmu_register, only, when, Branch, Fault, Lvt, Machine, Op, Pmu},
 };
 use {
+    bts::Bts,
     counters::Counters,
     lbr::Lbr,
     pebs::{Capture, Pebs},
+    pt::Pt,
 };
 
 const DEBUG_CONTROL: u32 = 0x1d9;
@@ -29,6 +34,7 @@ const XSS: u32 = 0xda0;
 const LBR_STATE: u64 = bit(15);
 
 const PEBS_THRESHOLD: u64 = bit(54);
+const TRACE_OUTPUT: u64 = bit(55);
 const LBR_FROZEN: u64 = bit(58);
 const COUNTERS_FROZEN: u64 = bit(59);
 const DEBUG_STORE_THRESHOLD: u64 = bit(62);
@@ -39,6 +45,8 @@ pub struct Intel {
     counters: Counters,
     lbr: Lbr,
     pebs: Pebs,
+    bts: Bts,
+    pt: Pt,
     /// The counters that make records, worked out from the controls of PEBS.
     precise: u64,
     captures: Vec<Capture>,
@@ -56,6 +64,8 @@ impl Intel {
             counters: Counters::new(part, core),
             lbr: Lbr::new(),
             pebs: Pebs::default(),
+            bts: Bts::default(),
+            pt: Pt::default(),
             precise: 0,
             captures: Vec::new(),
             status: 0,
@@ -101,21 +111,22 @@ impl Pmu for Intel {
     }
 
     fn own_bits(&self, msr: u32) -> Option<[u64; 2]> {
-        // MISC_ENABLE: there is a PMU with PEBS, and perhaps no BTS.
-        (msr == 0x1a0).then_some([
-            bit(7) | bits(11, 12),
-            bit(7) | when(!self.part.offers_bts, bit(11)),
-        ])
+        // MISC_ENABLE: there is a PMU, with PEBS and BTS.
+        (msr == 0x1a0).then_some([bit(7) | bits(11, 12), bit(7)])
     }
 
     fn read(&mut self, msr: u32) -> Result<u64, Fault> {
         match msr {
             DEBUG_CONTROL => Ok(self.debug_control),
-            // PERF_CAPABILITIES: architectural LBR, PEBS, freeze in SMM, full-width writes.
+            // PERF_CAPABILITIES: architectural LBR, PEBS, freeze in SMM, full-width writes,
+            // the metrics, retire latencies, and clearing the metrics.
             0x345 => Ok(bits(0, 7)
                 | (self.part.pebs_format << 8)
                 | bits(12, 14)
-                | when(self.part.pebs_format >= 6, bit(17))),
+                | when(self.core.design.has_metrics(), bit(15))
+                | when(self.part.pebs_format >= 6, bit(17))
+                | when(self.core.design.can_clear_metrics(), bit(19))),
+            _ if Pt::has(msr) => Ok(self.pt.read(msr)),
             _ if Pebs::has(msr) => self.pebs.read(&self.part, msr),
             // As a kernel that uses XSAVES sets it.
             XSS => Ok(LBR_STATE),
@@ -130,16 +141,17 @@ impl Pmu for Intel {
     fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         match msr {
             DEBUG_CONTROL => {
-                let bts = when(self.part.offers_bts, bits(6, 10));
-                self.debug_control = only(bits(0, 2) | bts | bits(11, 12) | bit(14), value)?;
+                let defined = bits(0, 2) | bts::CONTROL_BITS | bits(11, 12) | bit(14);
+                self.debug_control = only(defined, value)?;
             }
+            _ if Pt::has(msr) => self.pt.write(msr, value)?,
             _ if Pebs::has(msr) => {
                 self.pebs
                     .write(&self.part, msr, value, self.counters.present())?
             }
             0x390 => {
                 self.status &= !only(
-                    self.counters.present() | PEBS_THRESHOLD | bits(58, 63),
+                    self.counters.global_bits() | PEBS_THRESHOLD | TRACE_OUTPUT | bits(58, 63),
                     value,
                 )?
             }
@@ -175,7 +187,10 @@ impl Pmu for Intel {
     }
 
     fn is_running(&self) -> bool {
-        self.counters.is_counting() || self.is_recording()
+        self.counters.is_counting()
+            || self.is_recording()
+            || self.pt.is_tracing()
+            || bts::is_enabled(self.debug_control)
     }
 
     fn retire(&mut self, op: &Op) {
@@ -191,6 +206,8 @@ impl Pmu for Intel {
         if recording {
             self.lbr.observe(op);
         }
+        self.bts.observe(op, self.debug_control);
+        self.pt.observe(op);
         if overflow.recorded != 0 {
             let (branches, counts) = (self.lbr.words(), self.counters.count);
             self.captures.push(Capture::new(
@@ -208,6 +225,16 @@ impl Pmu for Intel {
     }
 
     fn store_records(&mut self, machine: &mut dyn Machine) {
+        if self
+            .bts
+            .store(self.debug_control, self.pebs.debug_store, machine)
+        {
+            self.raise_pmi();
+        }
+        if self.pt.store(machine) {
+            self.status |= TRACE_OUTPUT;
+            self.raise_pmi();
+        }
         for capture in std::mem::take(&mut self.captures) {
             let (stored, reason) = if self.part.has_architectural_pebs() {
                 let configs = &self.counters.config;

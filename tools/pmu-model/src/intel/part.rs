@@ -2,6 +2,7 @@
 
 //! What sets one core apart from another.
 
+use super::pt;
 use crate::{
     cpu::memory::{Access, Tlb},
     pmu::{bit, when},
@@ -35,8 +36,8 @@ pub struct Part {
     pub logging_counters: u32,
     /// 4 to 6 for adaptive PEBS, and 15 for architectural.
     pub pebs_format: u64,
-    /// The branch trace store can be switched on, and stores nothing.
-    pub offers_bts: bool,
+    /// The kernel is offered transactional memory, though no transaction ever runs.
+    pub has_tsx: bool,
     pub cores: &'static [Core],
     /// Whether a record's data source is taken from its address, so that every one occurs.
     pub sweeps_sources: bool,
@@ -71,10 +72,14 @@ impl Part {
             }
             (7, 0) => {
                 values[0] = values[0].max(1);
+                // Processor trace, and RTM.
+                values[1] |= (1 << 25) | (u32::from(self.has_tsx) << 11);
                 values[3] |= (1 << 19) | (u32::from(self.cores.len() > 1) << 15);
             }
             (7, 1) => values[0] |= u32::from(extended_leaf) << 8,
             (0xa, _) => *values = self.perfmon,
+            (0x14, 0) => *values = pt::CAPABILITIES,
+            (0x14, _) => *values = [0; 4],
             (0x1a, _) => *values = [core.identity, 0, 0, 0],
             (0x1c, _) => {
                 let depths = (u32::from(atom) << 31) | 0x4000_000b;
@@ -96,6 +101,15 @@ impl Part {
 }
 
 impl Design {
+    pub fn has_metrics(self) -> bool {
+        self != Self::Atom
+    }
+
+    /// Whether `rdpmc` of the metrics can clear them.
+    pub fn can_clear_metrics(self) -> bool {
+        self == Self::LionCove
+    }
+
     /// The counters with precise distribution, numbered as in the global registers.
     pub fn distributed(self) -> u64 {
         bit(32) | bit(0) | when(self != Self::GoldenCove, bit(1))

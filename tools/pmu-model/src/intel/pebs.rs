@@ -52,8 +52,8 @@ pub struct Capture {
     ip: u64,
     next_ip: u64,
     cycles: u64,
-    /// The address, the source and the latencies.
-    memory: [u64; 3],
+    /// The address, the source, the latencies, and why a transaction was aborted.
+    memory: [u64; 4],
     /// FROM, TO and INFO of each entry.
     branches: Vec<u64>,
     /// Every counter, numbered as in the global registers.
@@ -68,7 +68,7 @@ impl Capture {
         branches: Vec<u64>,
         counts: [u64; 64],
     ) -> Self {
-        let memory = op.load.or(op.store).map_or([0; 3], |access| {
+        let memory = op.load.or(op.store).map_or([0; 4], |access| {
             let address = access.request.address;
             let source = if part.sweeps_sources {
                 (address >> 6) & bits(0, 13)
@@ -76,7 +76,13 @@ impl Capture {
                 core.design.data_source(access, op.locked)
             };
             let latency = HIT_CYCLES + access.miss_latency();
-            [address, source, (latency << 32) | (HIT_CYCLES + op.cycles)]
+            let abort = when(part.sweeps_sources && part.has_tsx, (source & 0xff) << 32);
+            [
+                address,
+                source,
+                (latency << 32) | (HIT_CYCLES + op.cycles),
+                abort,
+            ]
         });
         Self {
             counters,
@@ -113,7 +119,7 @@ pub struct Stored {
 pub struct Pebs {
     pub enabled: u64,
     data_config: u64,
-    debug_store: u64,
+    pub debug_store: u64,
     base: u64,
     index: u64,
 }
@@ -161,13 +167,13 @@ impl Pebs {
         let config = when(capture.counters & adaptive != 0, self.data_config);
         let mut record = vec![0, capture.ip, capture.counters, machine.tsc()];
         if config & MEMORY != 0 {
-            record.extend(capture.memory.into_iter().chain([0]));
+            record.extend(capture.memory);
         }
         if config & REGISTERS != 0 {
             record.extend(capture.registers(machine));
         }
         if config & VECTORS != 0 {
-            record.extend([0; 32]);
+            record.extend(machine.vectors());
         }
         if config & BRANCHES != 0 {
             let entries = ((config >> 24) & 0xff) as usize + 1;
@@ -222,14 +228,14 @@ impl Pebs {
             0,
         ];
         if config & ARCH_MEMORY != 0 {
-            let [address, source, latencies] = capture.memory;
-            record.extend([address, 0, 0, 0, 0, source, latencies, 0]);
+            let [address, source, latencies, abort] = capture.memory;
+            record.extend([address, 0, 0, 0, 0, source, latencies, abort]);
         }
         if config & ARCH_REGISTERS != 0 {
             record.extend(capture.registers(machine).into_iter().chain([0, 0]));
         }
         if config & ARCH_VECTORS != 0 {
-            record.extend([0; 34]);
+            record.extend([0, 0].into_iter().chain(machine.vectors()));
         }
         if config & ARCH_BRANCHES != 0 {
             let depth = capture.branches.len() / 3;

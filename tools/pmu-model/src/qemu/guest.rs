@@ -27,11 +27,16 @@ pub enum Register {
     R14,
     R15,
     Cr0,
+    Cr4,
+    /// The other vector registers follow it.
+    Xmm0,
 }
 
-const NAMES: [&CStr; 20] = [
+const NAMES: [&CStr; 37] = [
     c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"rbp", c"rsi", c"rdi",
-    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15", c"cr0",
+    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15", c"cr0", c"cr4", c"xmm0", c"xmm1",
+    c"xmm2", c"xmm3", c"xmm4", c"xmm5", c"xmm6", c"xmm7", c"xmm8", c"xmm9", c"xmm10", c"xmm11",
+    c"xmm12", c"xmm13", c"xmm14", c"xmm15",
 ];
 
 /// QEMU's handles are small integers, the same on every vCPU.
@@ -79,17 +84,30 @@ impl Guest {
         }
     }
 
-    pub fn get(&mut self, register: Register) -> u64 {
-        let handle = self.handles[register as usize] as sys::Handle;
+    fn word(&self, index: usize) -> u64 {
+        u64::from_le_bytes(self.bytes()[index * 8..][..8].try_into().unwrap())
+    }
+
+    fn read_register(&mut self, number: usize) {
+        let handle = self.handles[number] as sys::Handle;
         // SAFETY: The type's invariant; the array is ours, and QEMU appends to it.
         let done = unsafe {
             (*self.buffer).len = 0;
             sys::qemu_plugin_read_register(handle, self.buffer)
         };
         assert!(done, "this callback may not read registers");
+    }
+
+    pub fn vector(&mut self, number: usize) -> [u64; 2] {
+        self.read_register(Register::Xmm0 as usize + number);
+        [self.word(0), self.word(1)]
+    }
+
+    pub fn get(&mut self, register: Register) -> u64 {
+        self.read_register(register as usize);
         match *self.bytes() {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-            _ => u64::from_le_bytes(self.bytes().try_into().expect("a 64-bit register")),
+            _ => self.word(0),
         }
     }
 
@@ -105,8 +123,13 @@ impl Guest {
     pub fn peek<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
         // SAFETY: The type's invariant; QEMU resizes the array.
         let mapped = unsafe { sys::qemu_plugin_read_memory_vaddr(address, self.buffer, N * 8) };
-        let word = |i: usize| u64::from_le_bytes(self.bytes()[i * 8..][..8].try_into().unwrap());
-        mapped.then(|| std::array::from_fn(word))
+        mapped.then(|| std::array::from_fn(|index| self.word(index)))
+    }
+
+    pub fn peek_physical(&mut self, address: u64) -> Option<u64> {
+        // SAFETY: The type's invariant; QEMU resizes the array.
+        let status = unsafe { sys::qemu_plugin_read_memory_hwaddr(address, self.buffer, 8) };
+        (status == 0).then(|| self.word(0))
     }
 
     fn fill_words(&mut self, words: &[u64]) {

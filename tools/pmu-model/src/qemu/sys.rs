@@ -102,6 +102,7 @@ extern "C" {
     pub fn qemu_plugin_write_register(register: Handle, value: *mut Array<u8>) -> bool;
     pub fn qemu_plugin_set_pc(address: u64) -> !;
     pub fn qemu_plugin_read_memory_vaddr(address: u64, data: *mut Array<u8>, len: usize) -> bool;
+    pub fn qemu_plugin_read_memory_hwaddr(address: u64, data: *mut Array<u8>, len: usize) -> c_int;
     pub fn qemu_plugin_write_memory_vaddr(address: u64, data: *mut Array<u8>) -> bool;
     pub fn qemu_plugin_write_memory_hwaddr(address: u64, data: *mut Array<u8>) -> c_int;
     pub fn qemu_plugin_translate_vaddr(address: u64, physical: *mut u64) -> bool;
