@@ -17,7 +17,8 @@ rpmu_runtime := $(rpmu_dir)/runtime
 rpmu_compat := $(rpmu_dir)/perf/compat
 rpmu_ffi := $(rpmu_dir)/perf/ffi
 rpmu_helpers := $(rpmu_ffi)/helpers.o $(addprefix $(rpmu_compat)/, \
-	find_events.o irq_count.o signatures.o syscore.o task_data.o unexported_calls.o unregister.o)
+	find_events.o irq_count.o optional_calls.o redirects.o signatures.o syscore.o task_data.o \
+	unexported_calls.o unregister.o)
 rpmu_bindings := $(rpmu_ffi)/bindings_generated.rs
 rpmu_exports := $(rpmu_ffi)/exports_generated.h
 rpmu_features := $(rpmu_ffi)/features_generated.h

@@ -8,14 +8,16 @@
 BEGIN {
 	STACK_LIMIT = 1024
 	ROOTS = "^perf::x86::nmi::(local|unknown)_nmi$| as perf::x86::nmi::Source>::" \
-		"|^perf::pmu::callbacks::(start|stop|read)::"
+		"|^perf::pmu::callbacks::(start|stop|read|event_idx)::|^take_snapshot$"
 	# Each of these is safe in an NMI.
 	KERNEL = "^(mem(cpy|set|move)|(sched|local)_clock|copy_from_(user_nmi|kernel_nofault)" \
 		"|irq_work_queue|perf_event_update_userpage|__SCT__rpmu_perf_(event_(overflow|account_interrupt)" \
 		"|prepare_sample|sample_event_took)|__x86_return_thunk|__fentry__" \
+		"|__SCT__rpmu_intel_((pt|bts)_interrupt|bts_(dis|en)able_local)" \
 		"|__stack_chk_fail|__x86_indirect_thunk_.*)$"
-	# The calls through a pointer: to the sources above, the APIC, and an event's own handler.
-	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_write$|pebs::drain|state::Sampling"
+	# The calls through a pointer: to the sources above, the APIC, the paravirtual interrupt flag, and
+	# an event's own handler.
+	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_(read|write)$|^take_snapshot$|pebs::drain|state::Sampling"
 }
 
 function complain(message) {

@@ -87,8 +87,8 @@ pub struct Attr {
     pub exclude: Exclude,
     /// The registers that its samples show, of either context: `1 << PERF_REG_*`.
     pub registers: u64,
-    /// Whether each sample must be delivered as it is taken: to wake or signal a task, or to be
-    /// stamped by a clock of the event's own.
+    /// Whether each sample must be delivered as it is taken: to wake or signal a task, to pause or
+    /// resume a trace, or to be stamped by a clock of the event's own.
     pub urgent: bool,
 }
 
@@ -97,6 +97,10 @@ pub struct Attr {
 ///
 /// They are atomic because they stay in a buffer that the hardware writes to.
 pub type Registers = [core::sync::atomic::AtomicU64; 18];
+
+/// The vector registers that hardware has recorded, as perf's extended registers: the low and the
+/// high half of each.
+pub type Vectors = [core::sync::atomic::AtomicU64; 32];
 
 impl Attr {
     /// Whether the event asks for samples.

@@ -110,6 +110,12 @@ impl CounterState {
         self.hw_period.load(Acquire)
     }
 
+    /// What a counter that counts up to zero held when the event's count was last brought up to
+    /// date.
+    pub fn counted_value(&self) -> u64 {
+        (self.counted.load(Acquire) & EVENTS).wrapping_sub(self.hw_period())
+    }
+
     #[doc(hidden)]
     #[inline]
     pub fn piece(&self) -> u64 {

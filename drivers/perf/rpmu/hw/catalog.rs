@@ -149,6 +149,12 @@ fn intel(cpu: &intel::Enumeration, add: &mut impl FnMut(Group, u32, u32)) {
         IA32_FIXED_CTR_CTRL.address(),
         fixed.min(1),
     );
+    // The metrics go with fixed counter 3.
+    add(
+        Group::FixedCounters,
+        PERF_METRICS.address(),
+        (cpu.fixed >> 3) & 1,
+    );
     if cpu.version >= 6 {
         add(
             Group::GeneralCounters,

@@ -6,9 +6,13 @@ use super::{
     lbr::LbrSnapshot,
     pebs,
     state::{any_registers, CorePmu},
+    topdown::{self, Occasion},
 };
-use hw::intel::counters::{CoreMsrs, Status};
-use perf::{apic, msr::Registers, Fault, NmiSource, Pmu, Sample, Sampler, Slots};
+use hw::intel::{
+    counters::{CoreMsrs, Status},
+    topdown::SLOTS_COUNTER,
+};
+use perf::{apic, msr::Registers, Fault, NmiSource, Sample, Sampler, Slots};
 
 impl CorePmu {
     /// Returns those of `overflowed` that were the end of a running event's hardware period.
@@ -48,10 +52,42 @@ impl CorePmu {
                 (None, _) => {}
             }
             if let Some(hw_period) = overflow.finish() {
-                self.load(local, event, hw_period);
+                self.reload(local, event, hw_period);
             }
         }
         served
+    }
+
+    /// Serves and acknowledges `overflows` if they are a topdown group's, which has no period.
+    /// Returns what is left of `status`, and how many causes of an NMI that has taken away.
+    #[cold]
+    #[inline(never)]
+    fn handle_topdown(
+        &self,
+        cx: &Sampler<'_, Self>,
+        status: Status,
+        overflows: Status,
+    ) -> (Status, u32) {
+        let Some(leader) = topdown::running_leader(cx.local) else {
+            return (status, 0);
+        };
+        let occasion = if overflows.overflowed().contains(SLOTS_COUNTER) {
+            Occasion::Overflow
+        } else {
+            Occasion::Read
+        };
+        topdown::credit(cx.local, &self.intel, leader, occasion);
+        let registers = leader.counters.on(cx.local.irqs_off());
+        cx.local.shared().acknowledge(&registers, overflows);
+        (status.without(overflows), 1)
+    }
+
+    /// An NMI aborts the transaction that it interrupts, which can erase the overflow that raised it.
+    #[cold]
+    #[inline(never)]
+    fn may_have_lost_an_overflow(cx: &Sampler<'_, Self>) -> bool {
+        let mut events = cx.local.events();
+        events.any(|event| event.config.is_checkpointed() && event.is_running())
     }
 
     /// A status bit with nothing to serve is normally left from before an event was stopped, and
@@ -84,6 +120,10 @@ impl NmiSource for CorePmu {
         };
         // With the counters paused nothing else can overflow, so one pass is enough.
         let status = counters.pause(&registers);
+        let (status, topdown_causes) = match status.topdown() {
+            Some(overflows) => self.handle_topdown(&cx, status, overflows),
+            None => (status, 0),
+        };
         let drained = status.has_records() && pebs::drain(&cx, self);
         let served = match status.overflowed() {
             Slots(0) => Slots(0),
@@ -104,6 +144,9 @@ impl NmiSource for CorePmu {
             apic::unmask_counter_nmi(local.irqs_off());
             counters.resume(&registers);
         }
-        causes
+        match causes.wrapping_add(topdown_causes) {
+            0 => Self::may_have_lost_an_overflow(&cx).into(),
+            causes => causes,
+        }
     }
 }

@@ -3,10 +3,7 @@
 //! Shares one CPU's LBR among its events.
 
 use super::state::{BranchBuffers, CorePmu};
-use hw::intel::{
-    lbr::{self, Entries, Filter, Lbr, Recording},
-    Intel,
-};
+use hw::intel::lbr::{self, Entries, Filter, Lbr, Recording};
 use perf::{abi::branch::Stack, msr::Registers, Active, Local, Sample};
 
 /// What `event` has the LBR record, if anything, and its access to the registers.
@@ -27,6 +24,12 @@ fn any_usage(cx: Local<'_, CorePmu>) -> Option<(&Filter, Registers<'_, Lbr>)> {
     cx.events().find_map(|event| usage(cx, event))
 }
 
+fn tell_snapshots(pmu: &CorePmu, registers: &Registers<'_, Lbr>, filter: Option<Filter>) {
+    if let Some(snapshots) = &pmu.resources.snapshots {
+        snapshots.follow(registers, filter);
+    }
+}
+
 /// Keeps the LBR on while an event uses it, and wipes it when its entries would mislead.
 ///
 /// A wipe waits until the PMU resumes, so that a whole group or task switch costs only one.
@@ -43,21 +46,25 @@ impl LbrState {
     fn stop_call_stack<'a>(
         &mut self,
         cx: Local<'a, CorePmu>,
+        pmu: &CorePmu,
         memory: &[u64],
     ) -> Option<Registers<'a, Lbr>> {
         let (_, registers) =
             any_usage(cx).filter(|(filter, _)| filter.is_call_stack() && !memory.is_empty())?;
-        self.suspend(cx);
+        self.suspend(cx, pmu);
         Some(registers)
     }
 
     pub(super) fn task_leaving(
         &mut self,
         cx: Local<'_, CorePmu>,
-        intel: &Intel,
+        pmu: &CorePmu,
         memory: &mut [u64],
     ) {
-        if let Some((registers, caps)) = self.stop_call_stack(cx, memory).zip(intel.lbr.as_ref()) {
+        if let Some((registers, caps)) = self
+            .stop_call_stack(cx, pmu, memory)
+            .zip(pmu.intel.lbr.as_ref())
+        {
             lbr::save(&registers, caps, memory);
         }
     }
@@ -66,11 +73,14 @@ impl LbrState {
     pub(super) fn task_entering(
         &mut self,
         cx: Local<'_, CorePmu>,
-        intel: &Intel,
+        pmu: &CorePmu,
         memory: &mut [u64],
     ) {
         self.stale = true;
-        if let Some((registers, caps)) = self.stop_call_stack(cx, memory).zip(intel.lbr.as_ref()) {
+        if let Some((registers, caps)) = self
+            .stop_call_stack(cx, pmu, memory)
+            .zip(pmu.intel.lbr.as_ref())
+        {
             lbr::restore(&registers, caps, memory);
             self.restored = true;
         }
@@ -79,7 +89,7 @@ impl LbrState {
     pub(super) fn removed(
         &mut self,
         cx: Local<'_, CorePmu>,
-        intel: &Intel,
+        pmu: &CorePmu,
         event: Active<'_, CorePmu>,
     ) {
         self.stale |= event.config.is_logged();
@@ -87,21 +97,22 @@ impl LbrState {
             return;
         };
         if let Some(recording) = self.recording.take() {
+            tell_snapshots(pmu, &registers, None);
             recording.stop(&registers);
             // There will be no user, and so no claim, by the time that the PMU resumes.
             let logs = event
                 .event()
                 .group()
                 .any(|member| member.config.is_logged());
-            if let Some(caps) = intel.lbr.as_ref().filter(|_| logs) {
+            if let Some(caps) = pmu.intel.lbr.as_ref().filter(|_| logs) {
                 lbr::wipe(&registers, caps);
             }
         }
     }
 
-    pub(super) fn resume(&mut self, cx: Local<'_, CorePmu>, intel: &Intel) {
+    pub(super) fn resume(&mut self, cx: Local<'_, CorePmu>, pmu: &CorePmu) {
         let restored = core::mem::take(&mut self.restored);
-        let Some(((filter, registers), caps)) = any_usage(cx).zip(intel.lbr.as_ref()) else {
+        let Some(((filter, registers), caps)) = any_usage(cx).zip(pmu.intel.lbr.as_ref()) else {
             return;
         };
         if (core::mem::take(&mut self.stale) || self.recording.is_none()) && !restored {
@@ -111,10 +122,12 @@ impl LbrState {
             Some(recording) => recording.renew(&registers, filter),
             None => self.recording = Some(Recording::start(&registers, filter)),
         }
+        tell_snapshots(pmu, &registers, Some(*filter));
     }
 
-    pub(super) fn suspend(&mut self, cx: Local<'_, CorePmu>) {
+    pub(super) fn suspend(&mut self, cx: Local<'_, CorePmu>, pmu: &CorePmu) {
         if let Some(((_, registers), recording)) = any_usage(cx).zip(self.recording.take()) {
+            tell_snapshots(pmu, &registers, None);
             recording.stop(&registers);
         }
     }

@@ -7,33 +7,29 @@ mod lbr;
 mod pebs;
 mod pmu;
 mod state;
+mod topdown;
 
 use hw::intel::{
     lbr::{COUNT_WIDTH, SAVED_WORDS},
     Intel, Unusable,
 };
-use kernel::prelude::*;
+use kernel::{prelude::*, sync::Arc};
 use perf::{
     cpu::{with_core_types, Cpu},
     msr::Claim,
     sysfs::Files,
-    takeover::{Builtin, Takeover},
     xsave::LbrXsave,
-    Description, Registration, TaskMemory, TypeNumber,
+    BranchSnapshots, CoreTakeover, Description, Registration, TaskMemory, TypeNumber,
+    WatchdogPause,
 };
 use state::{CorePmu, Resources};
 
-/// Processor trace and the branch trace store share the core PMU's interrupt and status.
-const BUILTIN: Builtin = Builtin {
-    pmus: &[c"cpu", c"cpu_core", c"cpu_atom", c"cpu_lowpower", c"intel_pt", c"intel_bts"],
-    nmi_handler: c"PMI",
-    if_busy: c"stop perf and any other profiler, turn the NMI watchdog off with 'sysctl kernel.nmi_watchdog=0', then load rpmu again",
-};
+const IF_BUSY: &CStr = c"stop perf and any other profiler, then load rpmu again";
+const IF_WATCHDOG_STAYS: &CStr = c"stop perf and any other profiler, turn the NMI watchdog off with 'sysctl kernel.nmi_watchdog=0', then load rpmu again";
 
-/// Dropped in this order: our PMUs must be gone before the built-in ones return.
+/// The built-in PMUs return when the last of these has gone.
 pub(crate) struct Driver {
-    _pmus: KVec<Registration<CorePmu>>,
-    _takeover: Takeover,
+    pmus: KVec<Registration<CorePmu>>,
 }
 
 fn probe(cpu: &Cpu<'_>) -> Result<Intel> {
@@ -47,10 +43,11 @@ fn probe(cpu: &Cpu<'_>) -> Result<Intel> {
     })
 }
 
-fn examine(cpu: &Cpu<'_>) -> Result<Intel> {
+fn examine(cpu: &Cpu<'_>, takeover: &Arc<CoreTakeover>) -> Result<Intel> {
     let mut intel = probe(cpu)?;
     let name = crate::NAME;
-    let (capabilities, core, lbr) = (Claim::new(name)?, Claim::new(name)?, Claim::new(name)?);
+    let (capabilities, lbr) = (Claim::new(name)?, Claim::new(name)?);
+    let core = CoreTakeover::claim_counters(takeover, name)?;
     let mut faulty = None;
     cpu.run(|irqs| {
         intel.examine(&capabilities.on(irqs), &core.on(irqs), &lbr.on(irqs));
@@ -81,12 +78,15 @@ fn files(intel: &Intel) -> Result<Files> {
     for (name, bits) in intel.terms() {
         files.format(name, fmt!("config:{bits}"))?;
     }
-    for (name, bits) in intel.extra_terms() {
+    for (name, bits) in [intel.extra_terms(), intel.metrics_term().as_slice()]
+        .into_iter()
+        .flatten()
+    {
         files.format(name, fmt!("config1:{bits}"))?;
     }
     for (name, code, terms) in intel.events() {
         match code.to_le_bytes() {
-            [number, 0] => files.event(name, fmt!("event={number:#04x}")),
+            [number, 0] => files.event(name, fmt!("event={number:#04x}{terms}")),
             [number, umask] => {
                 files.event(name, fmt!("event={number:#04x},umask={umask:#04x}{terms}"))
             }
@@ -104,16 +104,28 @@ fn files(intel: &Intel) -> Result<Files> {
     Ok(files)
 }
 
+/// Every kind of core in a processor has the same LBR.
+fn branch_snapshots(cores: &[Intel]) -> Option<BranchSnapshots> {
+    let lbr = cores.first()?.lbr?;
+    let snapshots = BranchSnapshots::new(lbr, LbrXsave::probe(lbr.depth));
+    snapshots
+        .inspect_err(|error| pr_warn!("bpf_get_branch_snapshot() will give stale branches, and disturb recordings: ftrace cannot divert it ({error:?})\n"))
+        .ok()
+}
+
 impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
         // CPUID alone first, so that a CPU which we cannot drive keeps its PMU undisturbed.
         let name =
             with_core_types(|cpus| cpus.iter().try_fold("", |_, cpu| Ok(probe(cpu)?.name())))?;
-        let takeover = Takeover::new(&BUILTIN)?;
+        // Dropped last, so the watchdog goes to whichever driver then has the PMU.
+        let watchdog = WatchdogPause::new();
+        let advice = watchdog.as_ref().map_or(IF_WATCHDOG_STAYS, |_| IF_BUSY);
+        let takeover = CoreTakeover::new(advice)?;
         let mut cores = KVec::<Intel>::new();
         with_core_types(|cpus| {
             for cpu in cpus {
-                add_new_kind(&mut cores, examine(cpu)?)?;
+                add_new_kind(&mut cores, examine(cpu, &takeover)?)?;
             }
             // A kind of core that is offline gets its PMU now, as under the built-in driver.
             if let Some((cpu, &first)) = cpus.first().zip(cores.first()) {
@@ -124,10 +136,12 @@ impl Driver {
             Ok(())
         })?;
 
-        let resources = Resources::new(module)?;
+        let resources = Resources::new(module, takeover.clone(), branch_snapshots(&cores))?;
         let call_stacks = TaskMemory::new(c"rpmu_call_stack", SAVED_WORDS as u16)?;
         let mut pmus = KVec::new();
         for intel in cores {
+            let mut files = files(&intel)?;
+            takeover.add_settings(&mut files)?;
             let description = Description {
                 type_number: if [c"cpu", c"cpu_core"].contains(&intel.pmu) {
                     TypeNumber::CORE
@@ -136,7 +150,7 @@ impl Driver {
                 },
                 hybrid: intel.is_hybrid(),
                 task_memory: Some(call_stacks.clone()),
-                ..Description::new(intel.pmu, module, files(&intel)?)
+                ..Description::new(intel.pmu, module, files)
             };
             let pmu = CorePmu {
                 intel,
@@ -145,10 +159,16 @@ impl Driver {
             };
             pmus.push(Registration::with_nmi(description, pmu)?, GFP_KERNEL)?;
         }
-        pr_info!("driving the Intel core PMU ({name})\n");
-        Ok(Self {
-            _pmus: pmus,
-            _takeover: takeover,
-        })
+        pr_info!(
+            "driving the Intel core PMU ({name}), without aux-output or PEBS inside KVM guests\n"
+        );
+        Ok(Self { pmus })
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let _watchdog = WatchdogPause::new();
+        self.pmus.truncate(0);
     }
 }

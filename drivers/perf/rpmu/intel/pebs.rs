@@ -128,7 +128,9 @@ impl Sampling {
             let sample = Sample::new()
                 .at(report.ip, report.exact, report.registers)
                 .time(Some(clock.at(record.tsc)))
-                .memory(report.memory);
+                .memory(report.memory)
+                .vectors(record.vectors())
+                .transaction(self.config.transaction(&record));
             let sample = lbr::add_to(sample, cx, event, record.branches(), stack);
             match due.emit_one(sample, count == 0) {
                 Some(next) => due = next,
@@ -160,7 +162,7 @@ impl Sampling {
             self.emit(due, local, intel, event, (words, count), stack);
         }
         if let Some(hw_period) = overflow.finish().filter(|_| self.reload.load(Relaxed) == 0) {
-            perf::Pmu::load(pmu, local, event, hw_period);
+            pmu.reload(local, event, hw_period);
         }
     }
 }

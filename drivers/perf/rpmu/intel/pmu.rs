@@ -6,22 +6,27 @@ use super::{
     lbr::LbrState,
     pebs::{self, PebsState},
     state::{any_registers, CorePmu, Event},
+    topdown::{self, Occasion},
 };
 use core::sync::atomic::Ordering::Relaxed;
 use hw::intel::{
-    counters::{CoreMsrs, Counters, Status},
+    counters::{rdpmc_index, CoreMsrs, Counters, Status},
+    topdown::{Reading, Role},
     AutoReload, Config,
 };
 use kernel::prelude::*;
 use perf::{
     apic, cpu::ThisCpu, msr::Registers, Accepted, Active, IrqsOff, Leader, Local, Pmu, Request,
-    Sched, Slots,
+    Sched, Slot, Slots, UserAccess, UserCounter,
 };
 
 #[derive(Default)]
 pub(super) struct Plan {
     /// Whether we control `IA32_PERF_GLOBAL_CTRL`, as we do while an online CPU has events.
     owns_global_ctrl: bool,
+    /// The counters whose events exclude guests, and those whose events exclude the host.
+    not_in_guests: Slots,
+    not_in_host: Slots,
     lbr: LbrState,
     pebs: PebsState,
     auto_reload: AutoReload,
@@ -41,6 +46,22 @@ impl CorePmu {
         }
     }
 
+    /// Tells KVM on which sides the event's counter runs, now that it has one or no longer does.
+    fn update_sides(&self, cx: &mut Sched<'_, Self>, event: Active<'_, Self>, has_counter: bool) {
+        if !event.exclude.guest && !event.exclude.host {
+            return;
+        }
+        let (plan, own) = (&mut *cx.plan, Slots::only(event.slot()).0);
+        let mark = |slots: Slots, is_in| Slots(slots.0 & !own | if is_in { own } else { 0 });
+        plan.not_in_guests = mark(plan.not_in_guests, has_counter && event.exclude.guest);
+        plan.not_in_host = mark(plan.not_in_host, has_counter && event.exclude.host);
+        self.resources.guests.separate(
+            &event.counters.on(cx.local.irqs_off()),
+            plan.not_in_guests,
+            Slots(plan.not_in_host.0 & !plan.not_in_guests.0),
+        );
+    }
+
     fn enable_only(&self, cx: &Sched<'_, Self>, slots: Slots) {
         if let Some(registers) = any_registers(cx.local).filter(|_| cx.plan.owns_global_ctrl) {
             cx.local.shared().enable(&registers, &self.intel, slots);
@@ -56,16 +77,14 @@ impl Pmu for CorePmu {
 
     /// A counter keeps what it has counted, so halting shows whether it has overflowed.
     const HALTING_LOSES_OVERFLOWS: bool = false;
+    const SAMPLES_VECTOR_REGISTERS: bool = true;
 
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event>> {
         let config = Config::new(&self.intel, &request.attr).map_err(perf::errno)?;
         let exclude = request.attr.exclude;
         // The idle task runs only in the kernel, and no task's event follows it.
-        if exclude.idle && !exclude.kernel && !request.is_for_a_task() {
-            if perf::may_log() {
-                pr_warn!("no exclude_idle for a whole CPU, whose counters would count the idle task: leave it out, or exclude the kernel\n");
-            }
-            return Err(EINVAL);
+        if exclude.idle && !exclude.kernel && !request.is_for_a_task() && perf::may_log() {
+            pr_info!("exclude_idle does nothing for a whole CPU, as under the built-in driver\n");
         }
         let leader = match request.leader {
             Leader::Itself => Some(&config),
@@ -91,6 +110,21 @@ impl Pmu for CorePmu {
         event.config.check_period(period).map_err(perf::errno)
     }
 
+    fn needs_its_leader(&self, event: &Event) -> bool {
+        event.is_metric()
+    }
+
+    fn user_access(&self) -> Option<UserAccess> {
+        self.resources.takeover.user_access()
+    }
+
+    fn user_counter(&self, event: &Event, slot: Slot) -> Option<UserCounter> {
+        Some(UserCounter {
+            index: rdpmc_index(slot),
+            counted_value: event.config.topdown.map(|_| event.account.credited().slots),
+        })
+    }
+
     fn is_on_this_cpu(&self, _: IrqsOff<'_>) -> bool {
         // The description may have been presumed while this kind of core was offline.
         self.intel.describes(&ThisCpu) && (!self.intel.is_hybrid() || self.intel.fits(&ThisCpu))
@@ -104,17 +138,18 @@ impl Pmu for CorePmu {
             .fits_beside(|| others().map(|other| &other.config))
     }
 
-    #[inline]
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) {
-        let registers = event.counters.on(cx.irqs_off());
-        cx.shared()
-            .load(&registers, &self.intel, event.slot(), hw_period);
-        if let Some(sampling) = &event.sampling {
-            sampling.loaded(hw_period);
+        match event.config.topdown {
+            None => self.reload(cx, event, hw_period),
+            Some(Role::Leader { .. }) => topdown::load(cx, &self.intel, event),
+            Some(Role::Metric(_)) => {}
         }
     }
 
     fn enable(&self, cx: Local<'_, Self>, event: Active<'_, Self>, _: u64) {
+        if event.is_metric() {
+            return;
+        }
         if let Some(sampling) = &event.sampling {
             sampling.prepare(cx, &self.intel, event);
         }
@@ -124,35 +159,64 @@ impl Pmu for CorePmu {
     }
 
     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> u64 {
+        if event.is_metric() {
+            topdown::update(cx, &self.intel, Occasion::Change);
+            return 0;
+        }
         let registers = event.counters.on(cx.irqs_off());
         cx.shared()
             .select(&registers, &self.intel, event.slot(), None);
+        if event.config.topdown.is_some() {
+            // A start that an NMI has overtaken halts the counter once more.
+            if !event.is_stopped() {
+                topdown::credit(cx, &self.intel, event, Occasion::Change);
+            }
+            return 0;
+        }
         self.peek(cx, event, hw_period).unwrap_or(0)
     }
 
     fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> Option<u64> {
         match &event.sampling {
             Some(sampling) => sampling.elapsed(cx, &self.intel, event),
+            None if event.config.topdown.is_some() => {
+                topdown::update(cx, &self.intel, Occasion::Read);
+                None
+            }
             None => Some(event.count(cx, &self.intel, event.slot(), hw_period)),
         }
     }
 
     fn added(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
+        if event.is_metric() {
+            // It has no share in the slots so far.
+            return topdown::update(cx.local, &self.intel, Occasion::Change);
+        }
         let others = cx.local.events().map(|other| other.event().data().setup());
         event
             .on_alternate_register
             .store(event.config.choose(others).spare, Relaxed);
         let registers = event.counters.on(cx.local.irqs_off());
         self.acquire_global_ctrl(&mut cx, &registers);
+        self.update_sides(&mut cx, event, true);
         cx.plan.auto_reload.suspend(&registers, event.slot());
         cx.plan.pebs.added(cx.local, &self.intel, event);
     }
 
     fn removed(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
-        cx.plan.lbr.removed(cx.local, &self.intel, event);
-        cx.plan.pebs.removed(cx.local, &self.intel, event);
-        let registers = event.counters.on(cx.local.irqs_off());
-        cx.plan.auto_reload.restore(&registers, event.slot());
+        cx.plan.lbr.removed(cx.local, self, event);
+        let (registers, slot) = (event.counters.on(cx.local.irqs_off()), event.slot());
+        if !event.is_metric() {
+            cx.plan.pebs.removed(cx.local, &self.intel, event);
+            cx.plan.auto_reload.restore(&registers, slot);
+            self.update_sides(&mut cx, event, false);
+        }
+        // A process that may use `rdpmc` can read any counter, and must not find this event's count.
+        match event.config.topdown {
+            None => cx.local.shared().load(&registers, &self.intel, slot, 0),
+            Some(Role::Leader { .. }) => Reading::default().restore(&registers, &self.intel),
+            Some(Role::Metric(_)) => {}
+        }
         if cx.local.occupied().0 == 0 {
             self.release_global_ctrl(&mut cx, &registers);
         }
@@ -171,21 +235,24 @@ impl Pmu for CorePmu {
 
     fn resume(&self, cx: Sched<'_, Self>) {
         if cx.plan.owns_global_ctrl {
-            cx.plan.lbr.resume(cx.local, &self.intel);
+            cx.plan.lbr.resume(cx.local, self);
             cx.plan.pebs.resume(cx.local, &self.intel);
-            self.enable_only(&cx, cx.local.occupied());
+            self.enable_only(&cx, Slots(cx.local.occupied().0 & !cx.plan.not_in_host.0));
         }
     }
 
     fn task_leaving(&self, cx: Sched<'_, Self>, memory: &mut [u64]) {
-        cx.plan.lbr.task_leaving(cx.local, &self.intel, memory);
+        cx.plan.lbr.task_leaving(cx.local, self, memory);
     }
 
     fn task_entering(&self, cx: Sched<'_, Self>, memory: &mut [u64]) {
-        cx.plan.lbr.task_entering(cx.local, &self.intel, memory);
+        cx.plan.lbr.task_entering(cx.local, self, memory);
     }
 
     fn cpu_online(&self, mut cx: Sched<'_, Self>) -> Result {
+        self.resources
+            .takeover
+            .clear_old_counts(cx.local.irqs_off());
         cx.plan.auto_reload.detect(&ThisCpu);
         if let Some(registers) = any_registers(cx.local) {
             self.acquire_global_ctrl(&mut cx, &registers);
@@ -194,7 +261,7 @@ impl Pmu for CorePmu {
     }
 
     fn cpu_offline(&self, mut cx: Sched<'_, Self>) {
-        cx.plan.lbr.suspend(cx.local);
+        cx.plan.lbr.suspend(cx.local, self);
         cx.plan.pebs.suspend(cx.local);
         if let Some(registers) = any_registers(cx.local) {
             self.release_global_ctrl(&mut cx, &registers);

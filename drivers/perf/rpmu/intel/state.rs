@@ -7,41 +7,51 @@ use hw::intel::{
     counters::CoreMsrs,
     lbr::{CountOrder, Lbr},
     pebs::{Caps, Format, Precise},
+    topdown::{Reading, Role},
     Choice, Config, Intel,
 };
 use kernel::{prelude::*, sync::Arc};
 use perf::{
     abi::{branch::Stack, Exclude},
     guests::{Guests, NoGuests},
-    msr::{Claim, Registers},
+    msr::Registers,
     pebs::Buffers,
     xsave::{LbrArea, LbrXsave},
-    Lease, Local, OnDemand, Slot, Workspace,
+    Active, BranchSnapshots, CoreTakeover, Lease, Local, OnDemand, SharedClaim, Slot, Workspace,
 };
 
 /// What the PMUs of a hybrid processor share.
-#[derive(Clone)]
 pub(super) struct Resources {
-    counters: OnDemand<Claim<CoreMsrs>>,
-    lbr: OnDemand<Claim<Lbr>>,
+    counters: OnDemand<SharedClaim<CoreMsrs>>,
+    lbr: OnDemand<SharedClaim<Lbr>>,
     buffers: OnDemand<Buffers>,
     stacks: OnDemand<Workspace<BranchBuffers>>,
-    guests: Arc<Guests>,
+    pub(super) guests: Arc<Guests>,
+    pub(super) snapshots: Option<BranchSnapshots>,
+    /// Last, for the built-in driver must find its calls restored.
+    pub(super) takeover: Arc<CoreTakeover>,
 }
 
 impl Resources {
-    pub(super) fn new(module: &ThisModule) -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new(
+        module: &ThisModule,
+        takeover: Arc<CoreTakeover>,
+        snapshots: Option<BranchSnapshots>,
+    ) -> Result<Arc<Self>> {
+        let this = Self {
             counters: OnDemand::new()?,
             lbr: OnDemand::new()?,
             buffers: OnDemand::new()?,
             stacks: OnDemand::new()?,
             guests: Guests::new(module)?,
-        })
+            snapshots,
+            takeover,
+        };
+        Ok(Arc::new(this, GFP_KERNEL)?)
     }
 
-    /// KVM switches only the built-in driver's counters as it enters a guest. So we can tell the
-    /// host's events from a guest's only by having no guests.
+    /// Unless KVM switches our counters, we can tell the host's events from a guest's only by
+    /// having no guests.
     fn keep_guests_away(&self) -> Result<NoGuests> {
         NoGuests::new(&self.guests).ok_or_else(|| {
             if perf::may_log() {
@@ -53,12 +63,14 @@ impl Resources {
     }
 
     pub(super) fn lease(&self, intel: &Intel, config: Config, exclude: Exclude) -> Result<Event> {
-        let counters = self.counters.lease(|| Claim::new(crate::NAME))?;
-        let lbr = |_| self.lbr.lease(|| Claim::new(crate::NAME));
+        let counters = self
+            .counters
+            .lease(|| CoreTakeover::claim_counters(&self.takeover, crate::NAME))?;
+        let lbr = |_| self.lbr.lease(|| self.takeover.claim_lbr(crate::NAME));
         let sampling = |(precise, caps): (_, Caps)| -> Result<_> {
             let buffers = self
                 .buffers
-                .lease(|| Buffers::new(caps.format, &self.guests))?;
+                .lease(|| Buffers::in_place_of(&self.takeover, caps.format, &self.guests))?;
             Ok(Sampling::new(precise, caps.format, buffers))
         };
         Ok(Event {
@@ -71,7 +83,9 @@ impl Resources {
             counters,
             lbr: config.filter.map(lbr).transpose()?,
             sampling: config.precise.zip(intel.pebs).map(sampling).transpose()?,
-            _no_guests: (exclude.guest || exclude.host)
+            account: Account::default(),
+            exclude,
+            _no_guests: ((exclude.guest || exclude.host) && !self.guests.are_switched())
                 .then(|| self.keep_guests_away())
                 .transpose()?,
         })
@@ -81,22 +95,37 @@ impl Resources {
 pub(super) struct CorePmu {
     pub(super) intel: Intel,
     pub(super) xsave: Option<LbrXsave>,
-    pub(super) resources: Resources,
+    pub(super) resources: Arc<Resources>,
 }
 
 pub(super) struct Event {
     pub(super) config: Config,
     /// Its [`Choice`], made each time that it is added.
     pub(super) on_alternate_register: AtomicBool,
-    pub(super) counters: Lease<Claim<CoreMsrs>>,
+    pub(super) counters: Lease<SharedClaim<CoreMsrs>>,
     /// Held by the events that have a filter.
-    pub(super) lbr: Option<Lease<Claim<Lbr>>>,
+    pub(super) lbr: Option<Lease<SharedClaim<Lbr>>>,
     pub(super) order: CountOrder,
     /// Held by the events whose samples take branches from the LBR's registers.
     pub(super) stacks: Option<Lease<Workspace<BranchBuffers>>>,
     pub(super) sampling: Option<Sampling>,
-    /// Held by the events that exclude guests or the host.
+    pub(super) account: Account,
+    pub(super) exclude: Exclude,
+    /// Held by the events that exclude guests or the host, if KVM cannot be told of them.
     _no_guests: Option<NoGuests>,
+}
+
+impl CorePmu {
+    /// Makes an ordinary counter overflow after `hw_period` more events.
+    #[inline]
+    pub(super) fn reload(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) {
+        let registers = event.counters.on(cx.irqs_off());
+        cx.shared()
+            .load(&registers, &self.intel, event.slot(), hw_period);
+        if let Some(sampling) = &event.sampling {
+            sampling.loaded(hw_period);
+        }
+    }
 }
 
 impl Event {
@@ -107,6 +136,12 @@ impl Event {
                 spare: self.on_alternate_register.load(Relaxed),
             },
         )
+    }
+
+    /// Whether it is a topdown metric, and so has no counter of its own.
+    #[inline]
+    pub(super) fn is_metric(&self) -> bool {
+        matches!(self.config.topdown, Some(Role::Metric(_)))
     }
 
     /// Its counter, plus `offset`.
@@ -143,6 +178,31 @@ pub(super) struct BranchBuffers {
     /// A copy of the LBR, made with `xsaves` or if several events overflow in one interrupt.
     pub(super) snapshot: LbrArea,
     pub(super) stack: Stack,
+}
+
+/// What the leader of a topdown group keeps.
+#[derive(Default)]
+pub(super) struct Account {
+    /// The last reading. The registers go on from it when the leader is next on a CPU, for a
+    /// program that reads them with `rdpmc` must not see them restart.
+    slots: AtomicU64,
+    metrics: AtomicU64,
+    /// Keeps an NMI from crediting the same slots again.
+    pub(super) is_being_updated: AtomicBool,
+}
+
+impl Account {
+    pub(super) fn credited(&self) -> Reading {
+        Reading {
+            slots: self.slots.load(Relaxed),
+            metrics: self.metrics.load(Relaxed),
+        }
+    }
+
+    pub(super) fn set_credited(&self, reading: Reading) {
+        self.slots.store(reading.slots, Relaxed);
+        self.metrics.store(reading.metrics, Relaxed);
+    }
 }
 
 /// What a precise event has, and others do not.

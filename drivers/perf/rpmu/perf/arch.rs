@@ -15,6 +15,10 @@ use perf_base::abi::{branch::DEPTH, Registers};
 /// The alignment of a task's `perf_ctx_data`. The built-in driver uses `xsaves` on it.
 pub(crate) const TASK_DATA_ALIGNMENT: usize = 64;
 
+/// The bits of `sample_regs_intr` that ask for vector registers. The core looks for those through a
+/// pointer that follows the `pt_regs` which it is given.
+pub(crate) const VECTOR_REGISTERS: u64 = u64::MAX << 32;
+
 /// The bytes at the start of a task's `perf_ctx_data` that a built-in driver may write to.
 ///
 /// A task has one such object for all PMUs, from the cache of whichever asked first. The built-in

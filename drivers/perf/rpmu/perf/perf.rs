@@ -54,6 +54,7 @@
 
 // Each layer imports only from those after it. `tools/testing/checks/layers` enforces that.
 mod intel;
+
 pub mod takeover;
 
 pub mod allocator;
@@ -69,7 +70,11 @@ mod compat;
 mod ffi;
 
 pub use compat::versions::{is_on, IS_TESTED_KERNEL};
-pub use intel::{kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs};
+pub use intel::{
+    branch_snapshot::BranchSnapshots,
+    kvm as guests, lbr_xsave as xsave, pebs_buffer as pebs,
+    takeover::{CoreTakeover, SharedClaim},
+};
 pub use perf_base::{
     abi,
     period::Limits,
@@ -86,6 +91,8 @@ pub use pmu::{
     sample::Sample,
     stats, sysfs,
     task_memory::TaskMemory,
+    user_access::{UserAccess, UserCounter},
+    watchdog::WatchdogPause,
 };
 pub use support::{
     irq::{with_irqs_off, IrqsOff},

@@ -91,6 +91,11 @@ fixed! {
     irq_work_sync(*mut irq_work) {}
     local_clock() -> u64 { 0 }
     perf_event_update_userpage(*mut perf_event) {}
+    rpmu_allow_user_read(*mut perf_event) {}
+    rpmu_builtin_has_pebs_buffers() -> bool { false }
+    rpmu_debug_store(u32) -> *mut c_void { unreachable!() }
+    rpmu_debug_store_records(u32) -> *mut c_void { unreachable!() }
+    rpmu_has_aux_action(*const perf_event_attr) -> bool { false }
     rpmu_has_pti() -> bool { false }
     rpmu_inc_perf_irq_stat() {}
     rpmu_local_interrupt_disable() -> usize { 0 }

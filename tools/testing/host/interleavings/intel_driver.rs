@@ -12,6 +12,8 @@ mod pebs;
 mod pmu;
 #[path = "../../../../drivers/perf/rpmu/intel/state.rs"]
 mod state;
+#[path = "../../../../drivers/perf/rpmu/intel/topdown.rs"]
+mod topdown;
 
 use crate::{
     machine::{Counters, ThisCpu},
@@ -31,7 +33,8 @@ pub fn register() -> Vec<Registered> {
     let driver = state::CorePmu {
         intel,
         xsave: None,
-        resources: state::Resources::new(&kernel::ThisModule).unwrap(),
+        resources: state::Resources::new(&kernel::ThisModule, crate::CoreTakeover.into(), None)
+            .unwrap(),
     };
     vec![Registered::new(driver, Counters::Intel)]
 }

@@ -129,10 +129,11 @@ impl Machine {
                     } else {
                         (1 << 30) | (slot - 16)
                     };
-                    let count = pmu.rdpmc(index).unwrap();
-                    (slot, count, count > COUNT_BITS / 2)
+                    // Only a big core has the last.
+                    let count = pmu.rdpmc(index).ok()?;
+                    Some((slot, count, count > COUNT_BITS / 2))
                 };
-                return (0..8).chain(16..19).map(position).collect();
+                return (0..8).chain(16..20).filter_map(position).collect();
             }
         };
         let (count, is_valid) = ibs_progress(msr, pmu.read(msr).unwrap());
@@ -220,6 +221,10 @@ impl pmu::Machine for HostMemory {
         unsafe { (address as *const u64).read_volatile() }
     }
 
+    fn load_physical(&mut self, address: u64) -> u64 {
+        self.load(address)
+    }
+
     fn store(&mut self, address: u64, words: &[u64]) {
         // SAFETY: As above; the model keeps within the buffer.
         unsafe { (address as *mut u64).copy_from(words.as_ptr(), words.len()) }
@@ -231,6 +236,10 @@ impl pmu::Machine for HostMemory {
 
     fn registers(&mut self) -> [u64; 18] {
         [0; 18]
+    }
+
+    fn vectors(&mut self) -> [u64; 32] {
+        [0; 32]
     }
 
     fn tsc(&mut self) -> u64 {

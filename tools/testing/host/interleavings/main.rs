@@ -40,7 +40,7 @@ mod pmu {
     pub mod request;
     pub mod sample;
     pub mod schedule;
-    pub use crate::stand_ins::{event_count, stats, sysfs, task_memory};
+    pub use crate::stand_ins::{event_count, stats, sysfs, task_memory, user_access, watchdog};
 }
 #[path = "../../../../drivers/perf/rpmu/perf/x86"]
 mod x86 {
@@ -53,7 +53,8 @@ mod x86 {
 mod intel {
     pub mod lbr_xsave;
     pub mod pebs_buffer;
-    pub use crate::stand_ins::kvm;
+    pub mod pebs_memory;
+    pub use crate::stand_ins::{guest_switch, kvm, takeover};
 }
 mod allocator {
     pub use crate::stand_ins::msr as claim;
@@ -87,5 +88,10 @@ use pmu::{
     sample::Sample,
 };
 use stand_ins::{cpuid as cpu, log::may_log, msr, Lease, LocalModule, OnDemand, NAME};
+use stand_ins::{
+    takeover::{CoreTakeover, SharedClaim},
+    user_access::{UserAccess, UserCounter},
+    BranchSnapshots,
+};
 use support::{irq::IrqsOff, workspace::Workspace};
 use x86::{apic, nmi_source::NmiSource, tsc::Clock};

@@ -61,7 +61,8 @@ pub struct Registered {
     pub counters: Counters,
 }
 
-pub struct Event(*mut perf_event);
+/// An event, and any member of its group, which comes and goes with it.
+pub struct Event(*mut perf_event, pub Option<Box<Event>>);
 
 impl Drop for Event {
     fn drop(&mut self) {
@@ -86,7 +87,7 @@ impl Registered {
         let instance = Instance {
             pmu: Opaque::new(bindings::pmu {
                 type_: bindings::PERF_TYPE_RAW as i32,
-                ..callbacks::table::<P>(false)
+                ..callbacks::table::<P>(false, None)
             }),
             driver,
             cpus: PerCpu::new(|_| CpuState::new()).unwrap(),
@@ -95,6 +96,7 @@ impl Registered {
             faults: FaultLog::new(c"test"),
             timers: None,
             task_memory: Some(TaskMemory.into()),
+            user_access: None,
             _groups: Groups,
         };
         let instance = Box::new(instance);
@@ -107,19 +109,25 @@ impl Registered {
         }
     }
 
-    pub fn open(&self, attr: perf_event_attr) -> Event {
+    pub fn open(&self, attr: perf_event_attr, member: Option<perf_event_attr>) -> Event {
+        let leader = self.open_in(None, attr);
+        let member = member.map(|attr| Event(self.open_in(Some(leader), attr), None).into());
+        Event(leader, member)
+    }
+
+    fn open_in(&self, leader: Option<*mut perf_event>, attr: perf_event_attr) -> *mut perf_event {
         let (raw, pmu) = (
             Box::into_raw(Box::<perf_event>::default()),
             self.driver.raw(),
         );
         // SAFETY: The event is new.
         unsafe {
-            ((*raw).attr, (*raw).pmu, (*raw).group_leader) = (attr, pmu, raw);
+            ((*raw).attr, (*raw).pmu, (*raw).group_leader) = (attr, pmu, leader.unwrap_or(raw));
             (*raw).attr.type_ = bindings::PERF_TYPE_RAW;
             (*raw).sibling_list.next = &raw mut (*raw).sibling_list;
         }
         assert_eq!(call!(pmu, event_init(raw)), Some(0));
-        Event(raw)
+        raw
     }
 
     pub fn paused(&self, change: impl FnOnce()) {
@@ -169,10 +177,12 @@ impl Event {
     pub fn add(&self) {
         let flags = bindings::PERF_EF_START as i32;
         assert_eq!(call!(self.pmu(), add(self.0, flags)), Some(0));
+        self.1.iter().for_each(|member| member.add());
     }
 
     pub fn del(&self) {
         call!(self.pmu(), del(self.0, 0));
+        self.1.iter().for_each(|member| member.del());
     }
 
     pub fn start(&self) {

@@ -34,6 +34,8 @@ pub struct Spec {
     pub work: Work,
     /// By which its period can change.
     pub step: u64,
+    /// A topdown metric in its group, whose share of the slots is more than 99%.
+    pub metric: Option<perf_event_attr>,
 }
 
 pub struct Scenario {
@@ -55,6 +57,7 @@ fn event(pmu: usize, config: u64, work: Work, period: u64) -> Spec {
         attr,
         work,
         step: period / 4,
+        metric: None,
     }
 }
 
@@ -183,6 +186,22 @@ fn precise_records() {
 #[test]
 fn architectural_records() {
     explore("pantherlake", &[loads(0, 2), stores()]);
+}
+
+#[test]
+fn a_topdown_group() {
+    let slots = Spec {
+        metric: Some(event(0, 0x8300, Work::Cycles, 0).attr),
+        ..event(0, 0x0400, Work::Cycles, 0)
+    };
+    explore("sapphirerapids", &[slots, stores()]);
+}
+
+#[test]
+fn a_precise_event_that_excludes_guests() {
+    let mut loads = loads(0, 2);
+    loads.attr.set_exclude_guest(1);
+    explore("sapphirerapids", &[loads, stores()]);
 }
 
 /// The first NMI finds the counter one past zero, and the second finds it just reloaded.

@@ -92,12 +92,88 @@ pub mod event_count {
     pub struct EventCount;
 
     impl EventCount {
-        pub unsafe fn add(&self, _: *mut crate::bindings::module) -> kernel::prelude::Result {
+        pub unsafe fn add(
+            &self,
+            _: *mut crate::bindings::module,
+            _: bool,
+        ) -> kernel::prelude::Result {
             Ok(())
         }
 
-        pub fn remove(&self) {}
+        pub unsafe fn remove(&self, _: *mut crate::bindings::module, _: bool) {}
     }
+}
+
+pub mod watchdog {
+    pub unsafe fn owns(_: *mut crate::bindings::perf_event) -> bool {
+        false
+    }
+}
+
+pub mod user_access {
+    use crate::bindings::{mm_struct, perf_event};
+
+    #[derive(Clone, Copy)]
+    pub struct UserAccess {
+        pub mapped: unsafe extern "C" fn(*mut perf_event, *mut mm_struct),
+        pub unmapped: unsafe extern "C" fn(*mut perf_event, *mut mm_struct),
+    }
+
+    impl UserAccess {
+        pub fn is_allowed(&self) -> kernel::prelude::Result<bool> {
+            Ok(true)
+        }
+    }
+
+    pub struct UserCounter {
+        pub index: u32,
+        pub counted_value: Option<u64>,
+    }
+}
+
+pub mod takeover {
+    use crate::{msr::Claim, IrqsOff, UserAccess};
+    use kernel::prelude::*;
+
+    pub type SharedClaim<S> = Claim<S>;
+    pub struct CoreTakeover;
+    pub enum Hardware {}
+
+    impl CoreTakeover {
+        pub fn user_access(&self) -> Option<UserAccess> {
+            None
+        }
+
+        pub fn clear_old_counts(&self, _: IrqsOff<'_>) {}
+
+        pub fn claim_counters<S>(_: &Self, owner: &CStr) -> Result<Claim<S>> {
+            Claim::new(owner)
+        }
+
+        pub fn claim_lbr<S>(&self, owner: &CStr) -> Result<Claim<S>> {
+            Claim::new(owner)
+        }
+    }
+
+    impl Hardware {
+        pub fn reserve(_: &CoreTakeover) -> Option<Result<Self>> {
+            None
+        }
+    }
+}
+
+pub mod guest_switch {
+    use crate::{bindings::rpmu_guest_sides, IrqsOff};
+
+    pub fn sides(irqs: IrqsOff<'_>) -> *mut rpmu_guest_sides {
+        super::percpu::here(irqs, std::ptr::null_mut())
+    }
+}
+
+pub enum BranchSnapshots {}
+
+impl BranchSnapshots {
+    pub fn follow<S>(&self, _: &msr::Registers<'_, S>, _: Option<hw::intel::lbr::Filter>) {}
 }
 
 pub mod sysfs {
@@ -179,7 +255,19 @@ pub mod kvm {
 
     impl Guests {
         pub fn new(_: &ThisModule) -> Result<Arc<Self>> {
-            Ok(Arc::new(Self))
+            Ok(Self.into())
+        }
+
+        pub fn are_switched(&self) -> bool {
+            true
+        }
+
+        pub fn separate<S>(
+            &self,
+            _: &crate::msr::Registers<'_, S>,
+            _: crate::Slots,
+            _: crate::Slots,
+        ) {
         }
 
         pub fn may_run(&self) -> bool {

@@ -272,6 +272,9 @@ impl Trial {
                 (account.truth.get(), account.samples.get())
             );
         }
+        if account.spec.metric.is_some() {
+            return assert!(account.truth.get() > truth, "it counts no more");
+        }
         assert_eq!(account.samples.get(), samples + 1, "it samples no more");
         if account.spec.attr.branch_sample_type != 0 {
             let branches = account.branches.borrow();
@@ -303,6 +306,12 @@ impl Trial {
                 (truth.saturating_sub(unknowable)..=truth).contains(&count),
                 "counted {count} of {truth}"
             );
+            if let Some(share) = account.event.1.as_deref().map(Event::read) {
+                assert!(
+                    (truth * 99 / 100..=truth).contains(&share),
+                    "a metric has {share} of {truth}"
+                );
+            }
         }
     }
 
@@ -332,7 +341,7 @@ impl Trial {
         };
         let open = |&spec: &Spec| Account {
             spec,
-            event: pmus[spec.pmu].open(spec.attr),
+            event: pmus[spec.pmu].open(spec.attr, spec.metric),
             truth: Cell::default(),
             overflows: Cell::default(),
             samples: Cell::default(),

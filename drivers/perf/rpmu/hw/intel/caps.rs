@@ -2,7 +2,11 @@
 
 //! What one kind of core's PMU can do. `probe.rs` finds it out.
 
-use super::models::{microarch::Microarch, processors::Model};
+use super::{
+    models::{microarch::Microarch, processors::Model},
+    regs::perf_capabilities,
+    topdown::SLOTS_COUNTER,
+};
 use crate::cpuid::Cpuid;
 use core::ffi::CStr;
 use perf_base::{bits::bit, period::Limits, placement::Slots};
@@ -43,6 +47,8 @@ pub struct PebsCaps {
     pub(super) counters: Slots,
     /// Those of them that CPUID allows for `:ppp`.
     pub(super) distributed: Slots,
+    /// Whether a record can have the XMM registers.
+    pub(super) has_vectors: bool,
 }
 
 /// What CPUID says, whether or not we can drive it.
@@ -88,6 +94,8 @@ pub struct Intel {
     pub(super) slots: Slots,
     /// Whether general counters take writes of more than 32 bits.
     pub(super) wide_writes: bool,
+    /// The bits of `IA32_PERF_CAPABILITIES` that concern the topdown metrics, if those respond.
+    pub(super) metrics: u64,
     /// Which of the microarchitecture's sets of extra registers exist, as a bitmap.
     pub(super) responding_extra_regs: u32,
     /// The LBR, if it works.
@@ -123,6 +131,17 @@ impl Intel {
     pub fn max_precise(&self) -> u8 {
         self.pebs
             .map_or(0, |pebs| if pebs.distributed.0 == 0 { 2 } else { 3 })
+    }
+
+    /// Whether it has the topdown metrics, and we may use the counter that goes with them.
+    #[inline]
+    pub fn has_metrics(&self) -> bool {
+        self.metrics != 0 && self.slots.contains(SLOTS_COUNTER)
+    }
+
+    /// Whether `rdpmc` of the metrics can be made to clear them.
+    pub fn can_clear_metrics(&self) -> bool {
+        self.has_metrics() && self.metrics & perf_capabilities::RDPMC_METRICS_CLEAR != 0
     }
 
     /// Whether the APIC entry is to be unmasked only after the counters are running again.

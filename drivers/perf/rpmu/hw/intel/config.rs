@@ -13,6 +13,7 @@ use super::{
     },
     pebs::Precise,
     regs::{self, evtsel},
+    topdown::Role,
 };
 use perf_base::{
     abi::{branch, sample, Attr, Kind, Rate, Refusal},
@@ -28,6 +29,11 @@ const CACHE_RATE: u64 = 25_000_000;
 const DISTRIBUTED_PERIOD: u64 = 128;
 /// An LBR entry has room for the counts of so many events.
 const MAX_LOGGED: usize = 4;
+/// An interrupt aborts a transaction, which takes a checkpointed counter back to before its
+/// overflow. With a shorter period than this, a program might never get on.
+const CHECKPOINTED_PERIOD: u64 = 0x7fff_ffff;
+/// The one general counter that can be checkpointed, as a bitmap.
+const CHECKPOINTED_COUNTER: u32 = 1 << 2;
 const INSTRUCTIONS: u16 = 0x00c0;
 
 /// Everything about an event that is fixed once it is open.
@@ -52,6 +58,8 @@ pub struct Config {
     pub reports_branches: bool,
     /// Where frequency mode sets out from.
     pub first_period: Option<u64>,
+    /// Its part in a topdown group. Such an event has no period, and `topdown` reads it.
+    pub topdown: Option<Role>,
 }
 
 /// What an event is, however it was named.
@@ -85,13 +93,12 @@ fn cache_event(intel: &Intel, config: u64) -> Result<Meaning, Refusal> {
 fn resolve(intel: &Intel, attr: &Attr) -> Result<Meaning, Refusal> {
     match attr.kind {
         Kind::Raw => {
-            let unsupported = evtsel::ANY_THREAD | when(intel.cpuid.has_rtm, evtsel::IN_TX);
-            Refusal::Invalid.when(attr.config & unsupported != 0)?;
-            // The topdown metrics, and auto counter reload.
-            Refusal::Invalid.when(attr.config as u16 & 0xf8ff == 0x8000)?;
+            Refusal::Invalid.when(attr.config & evtsel::ANY_THREAD != 0)?;
+            // Auto counter reload.
             Refusal::Invalid.when(attr.config2 != 0 && intel.cpuid.has_auto_reload)?;
+            let optional = intel.cpuid.optional_bits | when(intel.cpuid.has_rtm, evtsel::TSX);
             Ok(Meaning {
-                event: attr.config & (evtsel::USER_BITS | intel.cpuid.optional_bits),
+                event: attr.config & (evtsel::USER_BITS | optional),
                 parameter: attr.config1,
                 rate: DEFAULT_RATE,
             })
@@ -133,6 +140,10 @@ fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots 
         constrain(core.constraints, code).unwrap_or(u32::MAX)
     };
 
+    if event & evtsel::IN_TXCP != 0 {
+        general &= CHECKPOINTED_COUNTER;
+    }
+
     let mut usable = intel.slots.0;
     if let Some(pebs) = intel.pebs.filter(|_| attr.precise_ip != 0) {
         let precision = &core.precision;
@@ -161,9 +172,8 @@ fn allowed_slots(intel: &Intel, attr: &Attr, event: u64, logged: bool) -> Slots 
 impl Config {
     /// Validates `attr`, for the event on its own.
     ///
-    /// The counters cannot tell the host from a guest, or the idle task from another. Everything is
-    /// taken for the host's, so the caller must keep guests away from an event that excludes either
-    /// side, and must judge `exclude.idle` itself.
+    /// The counters cannot tell the host from a guest, or the idle task from another. It is the caller
+    /// that must enable a counter only on the side that its event asks for.
     pub fn new(intel: &Intel, attr: &Attr) -> Result<Self, Refusal> {
         Refusal::Unsupported.when(attr.precise_ip > intel.max_precise())?;
         Refusal::Invalid.when(attr.precise_ip != 0 && !attr.is_sampling())?;
@@ -172,11 +182,13 @@ impl Config {
             limits.min = DISTRIBUTED_PERIOD;
             Refusal::Invalid.when(matches!(attr.rate, Rate::Period(..DISTRIBUTED_PERIOD)))?;
         }
+        Precise::check_vectors(intel, attr)?;
         let Meaning {
             event,
             parameter,
             rate,
         } = resolve(intel, attr)?;
+        let topdown = Role::of(intel, attr)?;
         let extra = Extra::new(intel, event as u16, parameter)?;
         let precise = Precise::new(intel, attr, u16::try_from(event).ok())?;
         limits.repeats = precise.is_some_and(|precise| precise.reloads);
@@ -197,17 +209,29 @@ impl Config {
         let is_offered = intel.lbr.is_some_and(|lbr| lbr.call_stack || !call_stack);
         Refusal::Unsupported.when(filter.is_some() && !is_offered)?;
 
+        Refusal::Unsupported.when(event & evtsel::TSX != 0 && precise.is_some())?;
+        let is_frequent = matches!(
+            attr.rate,
+            Rate::Period(1..CHECKPOINTED_PERIOD) | Rate::Frequency(1..)
+        );
+        Refusal::Unsupported.when(event & evtsel::IN_TXCP != 0 && is_frequent)?;
+
         let precision = &intel.core.precision;
         let is_mem_loads = attr.kind == Kind::Raw && event as u16 == precision.timed[0];
         Ok(Self {
             select: event
                 | when(precise.is_none(), evtsel::INT)
                 | when(adaptive, evtsel::ADAPTIVE_RECORD)
-                | when(!exclude.user && !exclude.host, evtsel::USR)
-                | when(!exclude.kernel && !exclude.host, evtsel::OS)
+                | when(!exclude.user, evtsel::USR)
+                | when(!exclude.kernel, evtsel::OS)
                 | when(logged, evtsel::EN_LBR_LOG),
             extra,
-            slots: allowed_slots(intel, attr, event, logged),
+            slots: match topdown {
+                Some(Role::Metric(place)) if !logged => Slots::only(place),
+                Some(Role::Metric(_)) => Slots(0),
+                _ => allowed_slots(intel, attr, event, logged),
+            },
+            topdown,
             limits,
             precise,
             call_stack,
@@ -229,8 +253,14 @@ impl Config {
         self.select & evtsel::EN_LBR_LOG != 0
     }
 
+    /// Whether an aborted transaction takes back what it counted, and with that an overflow.
+    pub fn is_checkpointed(&self) -> bool {
+        self.select & evtsel::IN_TXCP != 0
+    }
+
     /// Validates a period that is given later.
     pub fn check_period(&self, period: u64) -> Result<(), Refusal> {
+        Refusal::Invalid.when(self.is_checkpointed() && period < CHECKPOINTED_PERIOD)?;
         Refusal::Invalid.when(self.limits.min == DISTRIBUTED_PERIOD && period < DISTRIBUTED_PERIOD)
     }
 
@@ -240,6 +270,10 @@ impl Config {
         leader: Option<&Self>,
         members: impl Fn() -> I,
     ) -> Result<(), Refusal> {
+        if let Some(Role::Metric(_)) = self.topdown {
+            let role = leader.and_then(|leader| leader.topdown);
+            Refusal::Invalid.when(!matches!(role, Some(Role::Leader { .. })))?;
+        }
         if self.is_logged() {
             Refusal::Invalid.when(leader.is_none_or(|leader| leader.filter.is_none()))?;
             let logged = members().filter(|member| member.is_logged()).count();

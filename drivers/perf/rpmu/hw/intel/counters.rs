@@ -11,6 +11,7 @@ use super::{
         IA32_FIXED_CTR_CTRL, IA32_PERF_GLOBAL_CTRL, IA32_PERF_GLOBAL_STATUS,
         IA32_PERF_GLOBAL_STATUS_RESET,
     },
+    topdown::{Role, METRICS, SLOTS_COUNTER},
 };
 use crate::msr::Access;
 use core::sync::atomic::{
@@ -52,10 +53,32 @@ impl Status {
             .wrapping_add(self.has_records().into())
     }
 
+    /// The overflows of fixed counter 3 and of the topdown metrics, if it has either.
+    #[inline]
+    pub fn topdown(self) -> Option<Self> {
+        let bits = global_bits(Slots::only(SLOTS_COUNTER)) | global_status::PERF_METRICS;
+        (self.0 & bits != 0).then_some(Self(self.0 & bits))
+    }
+
     /// Whether the PEBS buffer, of either kind, has reached its threshold.
     #[inline]
     pub fn has_records(self) -> bool {
         self.0 & (global_status::ARCH_PEBS_THRESHOLD | global_status::OVF_BUF) != 0
+    }
+}
+
+/// The bits of `slots` in the global control.
+#[inline]
+pub fn control_bits(slots: Slots) -> u64 {
+    global_bits(slots)
+}
+
+/// What `rdpmc` takes to read the counter, or the metric, in `slot`.
+pub fn rdpmc_index(slot: Slot) -> u32 {
+    if METRICS.contains(slot) {
+        1 << 29
+    } else {
+        Counter::of(slot).pmc().index()
     }
 }
 
@@ -119,8 +142,24 @@ impl Counters {
     /// Lets exactly `slots` count, of the counters that are ours.
     #[inline]
     pub fn enable(&self, registers: &impl Access<CoreMsrs>, intel: &Intel, slots: Slots) {
-        let others = self.found.load(Acquire) & !global_bits(intel.slots);
-        self.set_global_control(registers, others | global_bits(slots));
+        let metrics = when(intel.has_metrics(), global_status::PERF_METRICS);
+        let others = self.found.load(Acquire) & !(global_bits(intel.slots) | metrics);
+        let ours = global_bits(slots) | when(slots.contains(SLOTS_COUNTER), metrics);
+        self.set_global_control(registers, others | ours);
+    }
+
+    /// Runs `work` with every counter held, in any context.
+    pub fn hold<R>(&self, registers: &impl Access<CoreMsrs>, work: impl FnOnce() -> R) -> R {
+        // The copy does not show that the interrupt handler is holding them already.
+        if registers.read(&IA32_PERF_GLOBAL_CTRL) == 0 {
+            return work();
+        }
+        let before = self.global_control.load(Acquire);
+        // The copy too, or an NMI would let them run early.
+        self.set_global_control(registers, 0);
+        let result = work();
+        self.set_global_control(registers, before);
+        result
     }
 
     /// Holds every counter for an interrupt handler, which must call [`Counters::resume`].
@@ -130,10 +169,10 @@ impl Counters {
         self.status(registers)
     }
 
-    /// Reads the status.
+    /// Reads the status, apart from the bit that is processor trace's to acknowledge.
     #[inline]
     pub fn status(&self, registers: &impl Access<CoreMsrs>) -> Status {
-        Status(registers.read(&IA32_PERF_GLOBAL_STATUS))
+        Status(registers.read(&IA32_PERF_GLOBAL_STATUS) & !global_status::TRACE_TOPA_PMI)
     }
 
     /// Clears `status`, which lets a frozen LBR record again.
@@ -200,7 +239,10 @@ impl Counters {
                 registers.write(&event_select(number, intel.has_v6_msrs()), value)
             }
             Counter::Fixed(number) => {
+                let role = event.and_then(|(config, _)| config.topdown);
+                let clears = role == Some(Role::Leader { rdpmc_clears: true });
                 let bits = when(value & evtsel::OS != 0, fixed_ctr_ctrl::OS)
+                    | when(clears, fixed_ctr_ctrl::RDPMC_METRICS_CLEAR)
                     | when(value & evtsel::USR != 0, fixed_ctr_ctrl::USR)
                     | when(value & evtsel::INT != 0, fixed_ctr_ctrl::PMI)
                     | when(

@@ -13,6 +13,7 @@ pub mod pebs;
 mod probe;
 pub mod regs;
 mod sysfs;
+pub mod topdown;
 
 pub use auto_reload::AutoReload;
 pub use caps::{Enumeration, Intel, LbrCaps};

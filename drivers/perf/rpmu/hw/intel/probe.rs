@@ -13,8 +13,9 @@ use super::{
         self, cfg_c, event_select, evtsel, fixed_ctr_ctrl, perf_capabilities, Capabilities,
         CoreMsrs, Counter, Lbr, IA32_FIXED_CTR_CTRL, IA32_PEBS_INDEX, IA32_PERF_CAPABILITIES,
         IA32_PERF_GLOBAL_CTRL, IA32_PERF_GLOBAL_STATUS, IA32_PERF_GLOBAL_STATUS_RESET,
-        LEGACY_COUNTERS, MSR_PEBS_DATA_CFG,
+        LEGACY_COUNTERS, MSR_PEBS_DATA_CFG, PERF_METRICS,
     },
+    topdown::SLOTS_COUNTER,
 };
 use crate::{
     cpuid::{Cpuid, Leaf, Signature},
@@ -48,10 +49,12 @@ impl PebsCaps {
     fn architectural((groups, counters): (Leaf, Leaf)) -> Option<Self> {
         const NEEDED: u64 = cfg_c::LBR | cfg_c::GPR | cfg_c::AUX;
 
-        ((u64::from(groups.ebx) << 32) & NEEDED == NEEDED).then_some(Self {
+        let groups = u64::from(groups.ebx) << 32;
+        (groups & NEEDED == NEEDED).then_some(Self {
             format: Format::Architectural,
             counters: regs::slots(counters.eax, counters.ecx),
             distributed: regs::slots(counters.ebx, counters.edx),
+            has_vectors: groups & cfg_c::XMM != 0,
         })
     }
 
@@ -72,6 +75,7 @@ impl PebsCaps {
                 },
                 counters: Slots(u32::MAX),
                 distributed: Slots(u32::MAX),
+                has_vectors: true,
             }),
             15 => cpuid
                 .pebs
@@ -171,6 +175,7 @@ impl Intel {
             cpuid,
             slots: regs::slots(cpuid.general, cpuid.fixed),
             wide_writes: false,
+            metrics: 0,
             responding_extra_regs: 0,
             lbr: Some(lbr),
             pebs: None,
@@ -187,6 +192,7 @@ impl Intel {
         let capabilities = capabilities.try_read(&IA32_PERF_CAPABILITIES).unwrap_or(0);
         self.wide_writes = capabilities & perf_capabilities::FW_WRITE != 0;
         self.slots = idle_counters(core, self);
+        self.metrics = metrics(core, self, capabilities);
         self.pebs = PebsCaps::examine(&self.cpuid, capabilities, core);
         self.responding_extra_regs = extra_regs::responding(core, self.core.extra_regs);
         // A hypervisor may pass the leaf through without the registers.
@@ -236,6 +242,18 @@ impl Intel {
     }
 }
 
+/// The value of [`Intel::metrics`].
+fn metrics(registers: &impl Access<CoreMsrs>, intel: &Intel, capabilities: u64) -> u64 {
+    use perf_capabilities::{PERF_METRICS_AVAILABLE, RDPMC_METRICS_CLEAR};
+
+    // The big cores of Raptor Lake and Meteor Lake have the register, and do not say so.
+    let is_offered = capabilities & PERF_METRICS_AVAILABLE != 0 || intel.is_hybrid();
+    when(
+        is_offered && intel.slots.contains(SLOTS_COUNTER) && registers.responds(&PERF_METRICS, 0),
+        PERF_METRICS_AVAILABLE | capabilities & RDPMC_METRICS_CLEAR,
+    )
+}
+
 /// The counters that answer, and are not being used by firmware.
 fn idle_counters(registers: &impl Access<CoreMsrs>, intel: &Intel) -> Slots {
     let is_idle = |&slot: &Slot| match Counter::of(slot) {
@@ -243,7 +261,6 @@ fn idle_counters(registers: &impl Access<CoreMsrs>, intel: &Intel) -> Slots {
         Counter::General(number) => registers
             .try_read(&event_select(number, intel.has_v6_msrs()))
             .is_some_and(|value| value & evtsel::EN == 0),
-        Counter::Fixed(8..) => false,
         Counter::Fixed(number) => registers
             .try_read(&IA32_FIXED_CTR_CTRL)
             .is_some_and(|value| {

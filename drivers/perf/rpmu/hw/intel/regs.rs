@@ -30,11 +30,15 @@ set! {
 
 // Chapter "Performance Monitoring": the counters.
 
+pub(crate) const PERF_METRICS: Msr<CoreMsrs> = Msr::new(0x329);
 pub(crate) const IA32_PERF_CAPABILITIES: Msr<Capabilities> = Msr::read_only(0x345);
 pub(crate) const IA32_FIXED_CTR_CTRL: Msr<CoreMsrs> = Msr::new(0x38d);
-pub(crate) const IA32_PERF_GLOBAL_STATUS: Msr<CoreMsrs> = Msr::new(0x38e);
-pub(crate) const IA32_PERF_GLOBAL_CTRL: Msr<CoreMsrs> = Msr::new(0x38f);
-pub(crate) const IA32_PERF_GLOBAL_STATUS_RESET: Msr<CoreMsrs> = Msr::new(0x390);
+/// Has a bit for each cause of an interrupt.
+pub const IA32_PERF_GLOBAL_STATUS: Msr<CoreMsrs> = Msr::new(0x38e);
+/// Has a bit for each counter that may count.
+pub const IA32_PERF_GLOBAL_CTRL: Msr<CoreMsrs> = Msr::new(0x38f);
+/// Clears the bits of the status that are written to it.
+pub const IA32_PERF_GLOBAL_STATUS_RESET: Msr<CoreMsrs> = Msr::new(0x390);
 pub(crate) const IA32_PERF_GLOBAL_INUSE: Msr<CoreMsrs> = Msr::read_only(0x392);
 
 // The first address of each array of registers.
@@ -71,7 +75,9 @@ pub(crate) mod perf_capabilities {
     pub(crate) const PEBS_FMT: Field = Field::new(11, 8);
     pub(crate) const FW_WRITE: u64 = bit(13);
     pub(crate) const PEBS_BASELINE: u64 = bit(14);
+    pub(crate) const PERF_METRICS_AVAILABLE: u64 = bit(15);
     pub(crate) const PEBS_TIMING_INFO: u64 = bit(17);
+    pub(crate) const RDPMC_METRICS_CLEAR: u64 = bit(19);
 }
 
 /// The fields of `IA32_PERFEVTSELx`, which version 6 calls `IA32_PMC_GPx_CFG_A`.
@@ -83,19 +89,24 @@ pub(crate) mod evtsel {
     pub(crate) const USR: u64 = bit(16);
     pub(crate) const OS: u64 = bit(17);
     const EDGE: u64 = bit(18);
+    const PIN_CONTROL: u64 = bit(19);
     pub(crate) const INT: u64 = bit(20);
     pub(crate) const ANY_THREAD: u64 = bit(21);
     pub(crate) const EN: u64 = bit(22);
     const INV: u64 = bit(23);
     const CMASK: u64 = Field::new(31, 24).mask;
-    /// `IN_TX` and `IN_TXCP`.
-    pub(crate) const IN_TX: u64 = Field::new(33, 32).mask;
+    const IN_TX: u64 = bit(32);
+    /// Leaves out what aborted transactions have counted.
+    pub(crate) const IN_TXCP: u64 = bit(33);
+    pub(crate) const TSX: u64 = IN_TX | IN_TXCP;
     pub(crate) const ADAPTIVE_RECORD: u64 = bit(34);
     pub(crate) const EN_LBR_LOG: u64 = bit(35);
     pub(crate) const EQ: u64 = bit(36);
     pub(crate) const UMASK2: u64 = Field::new(47, 40).mask;
     /// What an event's `config` may set on every processor.
     pub(crate) const USER_BITS: u64 = CODE | EDGE | INV | CMASK;
+    /// What narrows an event down, and a fixed counter cannot do.
+    pub(crate) const CONDITIONS: u64 = EDGE | PIN_CONTROL | ANY_THREAD | INV | CMASK | TSX;
 }
 
 /// The fields of `IA32_FIXED_CTR_CTRL` for fixed counter 0. There is room for eight counters.
@@ -104,6 +115,8 @@ pub(crate) mod fixed_ctr_ctrl {
 
     pub(crate) const OS: u64 = bit(0);
     pub(crate) const USR: u64 = bit(1);
+    /// Only counter 3 has it.
+    pub(crate) const RDPMC_METRICS_CLEAR: u64 = bit(2);
     pub(crate) const PMI: u64 = bit(3);
     pub(crate) const ADAPTIVE_RECORD: u64 = bit(32);
     pub(crate) const ALL: u64 = 0xf_0000_000f;
@@ -116,10 +129,14 @@ pub(crate) mod fixed_ctr_ctrl {
 }
 
 /// The fields of `IA32_PERF_GLOBAL_STATUS`, beside a bit for each counter.
-pub(crate) mod global_status {
+pub mod global_status {
     use perf_base::bits::bit;
 
+    /// The same bit of `IA32_PERF_GLOBAL_CTRL` enables the metrics.
+    pub(crate) const PERF_METRICS: u64 = bit(48);
     pub(crate) const ARCH_PEBS_THRESHOLD: u64 = bit(54);
+    /// Processor trace has filled a part of its output.
+    pub const TRACE_TOPA_PMI: u64 = bit(55);
     /// The debug store has reached its threshold.
     pub(crate) const OVF_BUF: u64 = bit(62);
 }
@@ -168,6 +185,7 @@ pub(crate) mod cfg_c {
 
     pub(crate) const RELOAD: u64 = Field::new(31, 0).mask;
     pub(crate) const LBR: u64 = Field::new(41, 40).mask;
+    pub(crate) const XMM: u64 = bit(49);
     pub(crate) const GPR: u64 = bit(61);
     /// The group that describes a memory access.
     pub(crate) const AUX: u64 = bit(62);
@@ -217,16 +235,29 @@ pub(crate) mod lbr_info {
     pub(crate) const MISPRED: u64 = bit(63);
 }
 
+/// The fields of a PEBS record's word on the last transaction.
+pub(crate) mod tsx_info {
+    use perf_base::bits::{bit, Field};
+
+    pub(crate) const CYCLES: Field = Field::new(31, 0);
+    /// Why it was aborted, in the order of perf's `PERF_TXN_*` flags.
+    pub(crate) const CAUSES: Field = Field::new(39, 32);
+    pub(crate) const IS_RTM: u64 = bit(33);
+}
+
+/// The slots from here on are the topdown metrics, which have no bits in the global registers.
+pub(super) const FIRST_METRIC_SLOT: u32 = 24;
+
 /// The slots of the counters in two bitmaps.
 #[inline]
 pub(super) fn slots(general: u32, fixed: u32) -> Slots {
-    Slots(general & 0xffff | (fixed << 16))
+    Slots(general & 0xffff | ((fixed & 0xff) << 16))
 }
 
 /// The slots' bits in the global registers.
 #[inline]
 pub(super) fn global_bits(slots: Slots) -> u64 {
-    u64::from(slots.0 & 0xffff) | (u64::from(slots.0 >> 16) << 32)
+    u64::from(slots.0 & 0xffff) | (u64::from((slots.0 >> 16) as u8) << 32)
 }
 
 /// The reverse of [`global_bits`].
@@ -235,7 +266,7 @@ pub(super) fn slots_of(global: u64) -> Slots {
     slots(global as u32, (global >> 32) as u32)
 }
 
-/// A counter, by its number. Slots 0 to 15 are the general counters, and 16 to 31 the fixed ones.
+/// A counter, by its number. Slots 0 to 15 are the general counters, and 16 to 23 the fixed ones.
 pub(super) enum Counter {
     General(u32),
     Fixed(u32),

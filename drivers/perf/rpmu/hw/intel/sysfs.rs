@@ -2,8 +2,20 @@
 
 //! The terms and events that the PMU shows in sysfs.
 
-use super::{caps::Intel, models::events::GENERIC, regs::evtsel};
+use super::{caps::Intel, models::events::GENERIC, regs::evtsel, topdown};
 use core::ffi::CStr;
+
+/// The events of transactional memory, as Linux's built-in driver names them.
+const TSX_EVENTS: [(&CStr, u16, &str); 8] = [
+    (c"tx-start", 0x01c9, ""),
+    (c"tx-commit", 0x02c9, ""),
+    (c"tx-abort", 0x04c9, ""),
+    (c"tx-conflict", 0x0154, ""),
+    (c"tx-capacity-write", 0x0254, ""),
+    (c"tx-capacity-read", 0x8054, ""),
+    (c"cycles-t", 0x003c, ",in_tx=1"),
+    (c"cycles-ct", 0x003c, ",in_tx=1,in_tx_cp=1"),
+];
 
 impl Intel {
     /// The names and bits of the terms in `config`.
@@ -18,11 +30,15 @@ impl Intel {
             (c"event", "0-7"),
             (c"umask", umask),
             (c"edge", "18"),
+            // As under the built-in driver, it can be set and does nothing.
+            (c"pc", "19"),
             (c"inv", "23"),
             (c"cmask", "24-31"),
         ]
         .into_iter()
         .chain(has(evtsel::EQ).then_some((c"eq", "36")))
+        .chain(self.cpuid.has_rtm.then_some((c"in_tx", "32")))
+        .chain(self.cpuid.has_rtm.then_some((c"in_tx_cp", "33")))
     }
 
     /// The events that have a name in sysfs, each with its code and any further terms.
@@ -43,18 +59,24 @@ impl Intel {
                 .map(|code| (c"mem-loads-aux", code, "")),
         )
         .filter(|_| self.pebs.is_some());
+        let topdown = if self.has_metrics() {
+            &topdown::EVENTS
+        } else {
+            self.core.topdown
+        };
         generic
             .map(|event| (event.name, event.code, ""))
-            .chain(
-                self.core
-                    .topdown
-                    .iter()
-                    .map(|&(name, code)| (name, code, "")),
-            )
+            .chain(topdown.iter().map(|&(name, code)| (name, code, "")))
             .chain(memory)
+            .chain(TSX_EVENTS.into_iter().filter(|_| self.cpuid.has_rtm))
     }
 
-    /// The names and bits of the terms in `config1`.
+    /// The name and bit of the term in `config1` of `slots`, if there is one.
+    pub fn metrics_term(&self) -> Option<(&'static CStr, &'static str)> {
+        self.can_clear_metrics().then_some((c"metrics_clear", "0"))
+    }
+
+    /// The names and bits of the other terms in `config1`.
     pub fn extra_terms(&self) -> &'static [(&'static CStr, &'static str)] {
         self.core.extra_terms
     }

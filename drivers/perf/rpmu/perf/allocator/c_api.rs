@@ -47,14 +47,14 @@ unsafe fn named(group: *const c_char) -> Result<KVec<Span>> {
 ///
 /// `owner` is null or a C string.
 unsafe fn apply(
-    operation: fn(Owner, &[Span]) -> Result,
+    operation: fn(Owner, &[Span], table::Legacy) -> Result,
     owner: *const c_char,
     spans: Result<KVec<Span>>,
 ) -> c_int {
     from_result(|| {
         // SAFETY: `owner` is null or a C string, and the name is copied.
         let name = table::name(unsafe { text(owner) }?.to_bytes())?;
-        operation(Owner { name, key: 0 }, &spans?).map(|()| 0)
+        operation(Owner { name, key: 0 }, &spans?, table::Legacy::Included).map(|()| 0)
     })
 }
 

@@ -2,7 +2,10 @@
 
 //! Safe access to the registers that `hw` describes, for as long as they are claimed.
 
-use super::reservation::Reservation;
+use super::{
+    reservation::Reservation,
+    table::{spans_of, Legacy},
+};
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;
 use crate::x86::msr::{rdmsr, rdpmc, wrmsr};
@@ -19,9 +22,18 @@ pub struct Claim<S> {
 impl<S: Set> Claim<S> {
     /// Claims all of them or none. May sleep.
     pub fn new(owner: &CStr) -> Result<Self> {
-        let groups = S::GROUPS.iter().map(|group| group.name());
+        Self::with(owner, Legacy::Included)
+    }
+
+    /// For a caller that takes the kernel's older reservations of the general counters another way.
+    pub(crate) fn without_legacy_reservations(owner: &CStr) -> Result<Self> {
+        Self::with(owner, Legacy::Excluded)
+    }
+
+    fn with(owner: &CStr, legacy: Legacy) -> Result<Self> {
+        let spans = spans_of(S::GROUPS.iter().map(|group| group.name().as_bytes()))?;
         Ok(Self {
-            _reservation: Reservation::of_groups(owner, groups)?,
+            _reservation: Reservation::claim(owner, spans, legacy)?,
             set: PhantomData,
         })
     }
@@ -38,6 +50,12 @@ impl<S: Set> Claim<S> {
 pub struct Registers<'a, S>(IrqsOff<'a>, PhantomData<&'a Claim<S>>);
 
 impl<'a, S> Registers<'a, S> {
+    /// For code of this crate that acts for whoever has the claim.
+    #[inline]
+    pub(crate) fn unclaimed(irqs: IrqsOff<'a>) -> Self {
+        Self(irqs, PhantomData)
+    }
+
     #[inline]
     pub(crate) fn irqs_off(&self) -> IrqsOff<'a> {
         self.0

@@ -2,7 +2,7 @@
 
 //! Ownership of any registers, for modules in Rust.
 
-use super::table::{claim, name, release, spans_of};
+use super::table::{claim, name, release, spans_of, Legacy};
 use crate::support::irq::IrqsOff;
 use crate::x86::msr::{rdmsr, wrmsr};
 use core::{
@@ -30,12 +30,17 @@ use kernel::prelude::*;
 pub struct Reservation {
     owner: Owner,
     spans: KVec<Span>,
+    legacy: Legacy,
 }
 
 impl Reservation {
     /// Claims all of `spans` or nothing. A register that is taken gives `EBUSY`, and one that is
     /// in no group gives `ENOENT`.
     pub fn new(owner: &CStr, spans: KVec<Span>) -> Result<Self> {
+        Self::claim(owner, spans, Legacy::Included)
+    }
+
+    pub(super) fn claim(owner: &CStr, spans: KVec<Span>, legacy: Legacy) -> Result<Self> {
         static KEYS: AtomicU32 = AtomicU32::new(0);
 
         // Odd, for owners in C have only a name, and the key zero.
@@ -44,8 +49,12 @@ impl Reservation {
             name: name(owner.to_bytes())?,
             key,
         };
-        claim(owner, &spans)?;
-        Ok(Self { owner, spans })
+        claim(owner, &spans, legacy)?;
+        Ok(Self {
+            owner,
+            spans,
+            legacy,
+        })
     }
 
     /// Claims whole groups, by name. It is `ENOENT` if none of them exists.
@@ -66,7 +75,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         // Nobody else has our key, so this fails only if the allocator is already gone.
-        let _ = release(self.owner, &self.spans);
+        let _ = release(self.owner, &self.spans, self.legacy);
     }
 }
 

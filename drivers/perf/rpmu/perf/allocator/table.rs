@@ -66,7 +66,23 @@ pub(crate) fn name(text: &[u8]) -> Result<Name> {
     Name::new(text).map_err(errno)
 }
 
-pub(crate) fn claim(owner: Owner, spans: &[Span]) -> Result {
+/// Whether a claim includes the kernel's older reservations of the general counters.
+#[derive(Clone, Copy)]
+pub(super) enum Legacy {
+    Included,
+    Excluded,
+}
+
+impl Legacy {
+    fn of(self, spans: &[Span]) -> &[Span] {
+        match self {
+            Self::Included => spans,
+            Self::Excluded => &[],
+        }
+    }
+}
+
+pub(super) fn claim(owner: Owner, spans: &[Span], reserved: Legacy) -> Result {
     let wanter = owner.name;
     TABLE.with(|table| {
         table.claim(owner, spans).map_err(|error| {
@@ -83,7 +99,7 @@ pub(crate) fn claim(owner: Owner, spans: &[Span]) -> Result {
             }
             errno(error)
         })?;
-        let Err(register) = legacy::reserve(spans) else {
+        let Err(register) = legacy::reserve(reserved.of(spans)) else {
             return Ok(());
         };
         if may_log() {
@@ -93,10 +109,10 @@ pub(crate) fn claim(owner: Owner, spans: &[Span]) -> Result {
     })
 }
 
-pub(crate) fn release(owner: Owner, spans: &[Span]) -> Result {
+pub(super) fn release(owner: Owner, spans: &[Span], reserved: Legacy) -> Result {
     TABLE.with(|table| {
         table.release(owner, spans).map_err(errno)?;
-        legacy::release(spans);
+        legacy::release(reserved.of(spans));
         Ok(())
     })
 }

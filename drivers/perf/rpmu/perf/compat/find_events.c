@@ -98,6 +98,36 @@ bool rpmu_pmu_has_events(struct pmu *pmu)
 	return false;
 }
 
+/* Lists the processes that have a descriptor for an event of @pmu, as many as fit. */
+void rpmu_name_holders(struct pmu *pmu, char *text, size_t size)
+{
+	static const char more[] = " and others";
+	struct task_struct *process, *task;
+	size_t used = 0;
+
+	guard(rcu)();
+	text[0] = 0;
+	for_each_process(process) {
+		for_each_thread(process, task) {
+			/* Its name is the process's own choice, so it is escaped. */
+			char name[TASK_COMM_LEN], holder[4 * TASK_COMM_LEN + 32];
+			size_t length;
+
+			if (!task_holds_events(pmu, task))
+				continue;
+			get_task_comm(name, process);
+			length = scnprintf(holder, sizeof(holder), "%s%*pEhp (pid %d)", used ? ", " : "",
+					   (int)strlen(name), name, task_tgid_nr(process));
+			if (used + length + sizeof(more) > size) {
+				strscpy(text + used, more, size - used);
+				return;
+			}
+			used += strscpy(text + used, holder, size - used);
+			break;
+		}
+	}
+}
+
 /*
  * That search misses an event whose task has exited, if only a mapping or a BPF map holds it. But
  * Intel's built-in driver has its PEBS buffers mapped exactly while it has any event.

@@ -56,3 +56,12 @@ int rpmu_perf_allow_kernel(void)
 	return perf_allow_kernel(&(struct perf_event_attr){});
 #endif
 }
+
+bool rpmu_has_aux_action(const struct perf_event_attr *attr)
+{
+#if RPMU_HAS_AUX_ACTION
+	return attr->aux_action;
+#else
+	return false;
+#endif
+}

@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use kernel::{error::to_result, prelude::*};
 
 /// A kprobe is the one way for a module to look a name up.
-fn find(name: &CStr) -> Result<*mut c_void> {
+pub(super) fn find(name: &CStr) -> Result<*mut c_void> {
     let mut probe = bindings::kprobe {
         symbol_name: name.as_char_ptr(),
         flags: bindings::KPROBE_FLAG_DISABLED,

@@ -2,15 +2,11 @@
 /*
  * Calls to the functions that the kernel does not export. unexported.rs finds their addresses.
  *
- * These are static calls because the kernel removes ENDBR from functions whose address it never
- * takes, so that a call through a pointer would fault under IBT.
- *
  * A kernel that has the patch in patches/ exports them all, and gets ordinary calls.
  */
 
-#include <linux/static_call.h>
-
 #include "compat.h"
+#include "linked_call.h"
 
 #ifdef RPMU_KERNEL_EXPORTS_ALL
 
@@ -25,29 +21,20 @@ const struct rpmu_unexported *rpmu_unexported(unsigned int index)
 
 #define CALL(fn) static_call(rpmu_##fn)
 
-#define UNEXPORTED(fn)							\
-	DEFINE_STATIC_CALL_NULL(rpmu_##fn, fn);				\
-	static void link_##fn(void *address)				\
-	{								\
-		static_call_update(rpmu_##fn, (typeof(fn) *)address);	\
-	}
-
-UNEXPORTED(perf_event_overflow)
-UNEXPORTED(perf_event_account_interrupt)
-UNEXPORTED(perf_prepare_sample)
-UNEXPORTED(perf_sample_event_took)
-UNEXPORTED(perf_sched_cb_inc)
-UNEXPORTED(perf_sched_cb_dec)
-
-#define ENTRY(fn) { .name = #fn, .link = link_##fn }
+DEFINE_LINKED_CALL(perf_event_overflow)
+DEFINE_LINKED_CALL(perf_event_account_interrupt)
+DEFINE_LINKED_CALL(perf_prepare_sample)
+DEFINE_LINKED_CALL(perf_sample_event_took)
+DEFINE_LINKED_CALL(perf_sched_cb_inc)
+DEFINE_LINKED_CALL(perf_sched_cb_dec)
 
 static const struct rpmu_unexported functions[] = {
-	ENTRY(perf_event_overflow),
-	ENTRY(perf_event_account_interrupt),
-	ENTRY(perf_prepare_sample),
-	ENTRY(perf_sample_event_took),
-	ENTRY(perf_sched_cb_inc),
-	ENTRY(perf_sched_cb_dec),
+	LINKED_CALL(perf_event_overflow),
+	LINKED_CALL(perf_event_account_interrupt),
+	LINKED_CALL(perf_prepare_sample),
+	LINKED_CALL(perf_sample_event_took),
+	LINKED_CALL(perf_sched_cb_inc),
+	LINKED_CALL(perf_sched_cb_dec),
 };
 
 const struct rpmu_unexported *rpmu_unexported(unsigned int index)

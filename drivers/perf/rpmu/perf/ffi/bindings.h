@@ -22,19 +22,27 @@
 
 /* Constants that bindgen cannot evaluate as macros. */
 enum {
+	RPMU_EV_CAP_SIBLING = PERF_EV_CAP_SIBLING,
 	RPMU_KSYM_SYMBOL_LEN = KSYM_SYMBOL_LEN,
 };
 
 /* Where a sample is put together, which would take too much of an NMI's stack. */
 struct rpmu_frame {
 	struct perf_sample_data data;
+	/* These two are a struct x86_perf_regs. */
 	struct pt_regs regs;
+	const void *vectors;
 	struct perf_raw_record raw;
 	bool is_taken;
 };
 
 struct rpmu_frames {
 	struct rpmu_frame in_nmi, outside_nmi;
+};
+
+/* Bits of Intel's global control. */
+struct rpmu_guest_sides {
+	u64 host_only, guest_only, precise;
 };
 
 /*
@@ -63,6 +71,7 @@ enum {
 extern struct mutex rpmu_global_lock;
 DECLARE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
 DECLARE_PER_CPU(bool, rpmu_has_pebs_buffer);
+DECLARE_PER_CPU(struct rpmu_guest_sides, rpmu_guest_sides);
 
 void rpmu_on_each_cpu(smp_call_func_t function, void *data);
 bool rpmu_printk_ratelimit(void);
@@ -81,11 +90,15 @@ bool rpmu_cpumask_replace_this_cpu(struct cpumask *mask, bool set);
 ssize_t rpmu_sysfs_emit_cpus(char *page, const struct cpumask *mask);
 
 bool rpmu_has_pti(void);
+void *rpmu_debug_store(unsigned int cpu);
+void *rpmu_debug_store_records(unsigned int cpu);
 void *rpmu_kzalloc_near(size_t size, unsigned int cpu);
 u64 rpmu_virt_to_phys(const void *address);
 struct kmem_cache *rpmu_kmem_cache_create(const char *name, unsigned int size, unsigned int align);
 const char *rpmu_module_name(struct module *module);
 enum module_state rpmu_module_state(struct module *module);
+void rpmu_module_get(struct module *module);
+void rpmu_module_put(struct module *module);
 struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name);
 int rpmu_notifier_from_errno(int error);
 
@@ -107,8 +120,10 @@ void rpmu_init_attribute(struct device_attribute *attr, const char *name, rpmu_s
 void rpmu_init_group(struct attribute_group *group, const char *name, struct attribute **attrs);
 const struct attribute *const *rpmu_group_attributes(const struct attribute_group *group);
 bool rpmu_device_has_file(struct device *dev, const char *directory, const struct attribute *attr);
+ssize_t rpmu_show_attribute(const struct attribute *attr, char *page);
 struct device *rpmu_pmu_null_dev(void);
 
+void rpmu_allow_user_read(struct perf_event *event);
 void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period);
 void rpmu_perf_sample_save_raw_data(struct perf_sample_data *data, struct perf_event *event,
 				    struct perf_raw_record *raw);

@@ -4,6 +4,7 @@
 #include <linux/cpuhotplug.h>
 #include <linux/ratelimit.h>
 
+#include <asm/cpu_entry_area.h>
 #include <asm/irq_regs.h>
 
 #include "bindings.h"
@@ -12,6 +13,13 @@
 DEFINE_MUTEX(rpmu_global_lock);
 DEFINE_PER_CPU_ALIGNED(struct rpmu_frames, rpmu_frames);
 DEFINE_PER_CPU(bool, rpmu_has_pebs_buffer);
+DEFINE_PER_CPU(struct rpmu_guest_sides, rpmu_guest_sides);
+
+static_assert(offsetof(struct rpmu_frame, vectors) - offsetof(struct rpmu_frame, regs) ==
+	      offsetof(struct x86_perf_regs, xmm_regs));
+/* As perf/intel/pebs_memory.rs takes them to be. */
+static_assert(offsetof(struct debug_store, pebs_event_reset) == 8 * sizeof(u64));
+static_assert(PEBS_BUFFER_SIZE == SZ_64K);
 
 void rpmu_on_each_cpu(smp_call_func_t function, void *data)
 {
@@ -91,6 +99,16 @@ bool rpmu_has_pti(void)
 	return boot_cpu_has(X86_FEATURE_PTI);
 }
 
+void *rpmu_debug_store(unsigned int cpu)
+{
+	return &get_cpu_entry_area(cpu)->cpu_debug_store;
+}
+
+void *rpmu_debug_store_records(unsigned int cpu)
+{
+	return get_cpu_entry_area(cpu)->cpu_debug_buffers.pebs_buffer;
+}
+
 void *rpmu_kzalloc_near(size_t size, unsigned int cpu)
 {
 	return kzalloc_node(size, GFP_KERNEL | __GFP_NOWARN, cpu_to_node(cpu));
@@ -114,6 +132,16 @@ const char *rpmu_module_name(struct module *module)
 enum module_state rpmu_module_state(struct module *module)
 {
 	return READ_ONCE(module->state);
+}
+
+void rpmu_module_get(struct module *module)
+{
+	__module_get(module);
+}
+
+void rpmu_module_put(struct module *module)
+{
+	module_put(module);
 }
 
 struct kobject *rpmu_find_module_kobject(struct module *beside, const char *name)
@@ -199,9 +227,21 @@ bool rpmu_device_has_file(struct device *dev, const char *directory, const struc
 	return file;
 }
 
+ssize_t rpmu_show_attribute(const struct attribute *attr, char *page)
+{
+	struct device_attribute *file = container_of(attr, struct device_attribute, attr);
+
+	return file->show(NULL, file, page);
+}
+
 struct device *rpmu_pmu_null_dev(void)
 {
 	return PMU_NULL_DEV;
+}
+
+void rpmu_allow_user_read(struct perf_event *event)
+{
+	event->hw.flags |= PERF_EVENT_FLAG_USER_READ_CNT;
 }
 
 void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period)

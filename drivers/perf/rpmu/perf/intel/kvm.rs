@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Keeps KVM guests away from events that would write into them or must not count them.
+//! Keeps KVM guests apart from events that would write into them or must not count them.
 //!
-//! Nothing tells a module that a guest is about to run, so we go by whether `kvm_intel` is loaded.
+//! Normally KVM switches the counters for us; see `guest_switch.rs`. Where we cannot arrange that,
+//! nothing tells us that a guest is about to run, so such events and `kvm_intel` exclude each other.
 //!
 //! C header: `include/linux/module.h`
 
+use super::guest_switch::{self, GuestSwitch};
+use crate::allocator::claim::Registers;
 use crate::ffi::bindings;
 use core::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use hw::intel::counters::{control_bits, CoreMsrs};
 use kernel::{container_of, error::to_result, prelude::*, sync::Arc, types::Opaque};
+use perf_base::placement::Slots;
 
 const KVM: &CStr = c"kvm_intel";
 const LOADED: usize = usize::MAX;
 
-/// Watches KVM come and go.
+/// What a driver must arrange with KVM.
 pub struct Guests {
     notifier: Opaque<bindings::notifier_block>,
     /// The number of [`NoGuests`], or [`LOADED`].
     state: AtomicUsize,
+    switch: Option<GuestSwitch>,
 }
 
 // SAFETY: The kernel's chain has its own lock, and may be left from any task.
@@ -36,6 +42,7 @@ impl Guests {
             Self {
                 notifier,
                 state: AtomicUsize::new(0),
+                switch: GuestSwitch::new(),
             },
             GFP_KERNEL,
         )?;
@@ -50,6 +57,24 @@ impl Guests {
             }
         }
         Ok(this)
+    }
+
+    /// Whether KVM obeys [`Guests::separate`], and stops precise events within guests. If not, an
+    /// event that needs either must have a [`NoGuests`].
+    #[inline]
+    pub fn are_switched(&self) -> bool {
+        self.switch.is_some()
+    }
+
+    /// Has KVM stop this CPU's `host_only` counters within a guest, and run its `guest_only` ones
+    /// there. The driver must itself keep the latter off in the host.
+    pub fn separate(&self, claimed: &Registers<'_, CoreMsrs>, host_only: Slots, guest_only: Slots) {
+        let sides = guest_switch::sides(claimed.irqs_off());
+        // SAFETY: The variable is this CPU's, and interrupts are off.
+        unsafe {
+            (&raw mut (*sides).host_only).write_volatile(control_bits(host_only));
+            (&raw mut (*sides).guest_only).write_volatile(control_bits(guest_only));
+        }
     }
 
     /// Whether KVM is loaded.

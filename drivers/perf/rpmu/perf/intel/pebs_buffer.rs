@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory in which Intel's processors store PEBS records.
+//! Has Intel's processors store PEBS records, and reads them back.
 //!
 //! The registers here make the processor write to memory, so no driver may name them.
 //!
 //! C header: `arch/x86/include/asm/intel_ds.h`
 
-use super::kvm::{Guests, NoGuests};
+use super::{
+    guest_switch,
+    kvm::{Guests, NoGuests},
+    pebs_memory::{DebugStore, Memory, State, BYTES, PAGES_SHIFT},
+    takeover::{CoreTakeover, Hardware},
+};
 use crate::allocator::claim::Registers;
 use crate::ffi::bindings;
 use crate::pmu::request::errno;
@@ -14,14 +19,12 @@ use crate::support::{
     irq::IrqsOff,
     log::may_log,
     percpu::{self, PerCpu},
-    workspace::TryLock,
 };
 use crate::x86::msr::{rdmsr, wrmsr};
 use core::{
-    mem,
-    ptr::{self, NonNull},
+    ptr,
     sync::atomic::{
-        AtomicBool, AtomicU64,
+        AtomicBool,
         Ordering::{Acquire, Relaxed, Release},
     },
 };
@@ -36,101 +39,31 @@ use hw::intel::{
 use kernel::{prelude::*, sync::Arc};
 use perf_base::abi::{branch::Stack, Refusal};
 
-const PAGES_SHIFT: u64 = 4;
-const BYTES: u64 = 4096 << PAGES_SHIFT;
 /// Leaves room for a record of every counter after the interrupt has been raised.
 const BATCH_BYTES: u64 = BYTES / 4 * 3;
 /// The shortest record.
 const RECORD_BYTES: u64 = 32;
 
-/// The debug store's management area.
-#[repr(C)]
-struct DebugStore {
-    branch_trace: [u64; 4],
-    base: AtomicU64,
-    index: AtomicU64,
-    end: AtomicU64,
-    threshold: AtomicU64,
-    reloads: [AtomicU64; 48],
-}
-
-/// What one CPU needs, apart from the records.
-#[repr(C, align(64))]
-struct State {
-    debug_store: DebugStore,
-    /// Whether we have pointed the registers here. If so, `found` has their earlier values.
-    installed: AtomicBool,
-    found: [AtomicU64; 2],
-    /// Room for one branch stack. Its lock also shows that the buffer is being drained.
-    stack: TryLock<Stack>,
-}
-
-/// Zeroed, physically contiguous and naturally aligned memory near one CPU.
-///
-/// # Invariants
-///
-/// The pointer is ours, and came from `kzalloc`.
-struct NodeBox<T>(NonNull<T>);
-
-impl<T> NodeBox<T> {
-    /// # Safety
-    ///
-    /// Zeros are a valid `T`, which needs no dropping, and `cpu` is possible.
-    unsafe fn new(cpu: u32) -> Option<Self> {
-        let size = size_of::<T>().next_power_of_two();
-        // SAFETY: `cpu` is possible, so it has a node.
-        NonNull::new(unsafe { bindings::rpmu_kzalloc_near(size, cpu) }.cast()).map(Self)
-    }
-
-    #[inline]
-    fn get(&self) -> &T {
-        // SAFETY: The memory is ours, and `new` required that its zeros are a valid `T`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> Drop for NodeBox<T> {
-    fn drop(&mut self) {
-        // SAFETY: The pointer came from `kzalloc`, and nothing else frees it.
-        unsafe { kernel::bindings::kfree(self.0.as_ptr().cast()) };
-    }
-}
-
-type Memory = (NodeBox<State>, NodeBox<[AtomicU64; BYTES as usize / 8]>);
-
-/// `None` if the allocation failed.
-struct Allocation(Option<Memory>);
-
-// SAFETY: It owns its memory, which any CPU may free.
-unsafe impl Send for Allocation {}
-// SAFETY: Every field of its memory is atomic or behind a `TryLock`, or is never accessed.
-unsafe impl Sync for Allocation {}
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        // It was left installed on a CPU that has since gone offline.
-        mem::forget(
-            self.0
-                .take_if(|(state, _)| state.get().installed.load(Acquire)),
-        );
-    }
-}
-
 /// A buffer for each CPU.
 pub struct Buffers {
-    cpus: PerCpu<Allocation>,
+    /// Each is `Some`.
+    cpus: PerCpu<Option<Memory>>,
     is_adaptive: bool,
     guests: Arc<Guests>,
     _no_guests: Option<NoGuests>,
+    /// Keeps the kernel's memory mapped, if that is what we use.
+    _hardware: Option<Hardware>,
 }
 
 /// The debug store has a linear address, which must mean the same whatever the CPU is running.
-fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
+fn allow_debug_store(guests: &Arc<Guests>, is_kernels: bool) -> Result<Option<NoGuests>> {
     // SAFETY: The helper only reads a CPU feature flag.
-    let remedy = if unsafe { bindings::rpmu_has_pti() } {
+    let remedy = if !is_kernels && unsafe { bindings::rpmu_has_pti() } {
         "page-table isolation is on: boot with pti=off"
+    } else if guests.are_switched() {
+        return Ok(None);
     } else if let Some(no_guests) = NoGuests::new(guests) {
-        return Ok(no_guests);
+        return Ok(Some(no_guests));
     } else {
         "a KVM guest could run: stop any guests and 'rmmod kvm_intel'"
     };
@@ -143,14 +76,47 @@ fn allow_debug_store(guests: &Arc<Guests>) -> Result<NoGuests> {
 impl Buffers {
     /// Gives `EOPNOTSUPP`, and logs the remedy, where records could not be stored safely.
     pub fn new(format: Format, guests: &Arc<Guests>) -> Result<Self> {
+        Self::with(format, guests, None)
+    }
+
+    /// As [`Buffers::new`], but in the built-in driver's debug store if it has one. That works under
+    /// page-table isolation, and beside the branch trace store.
+    pub fn in_place_of(
+        takeover: &Arc<CoreTakeover>,
+        format: Format,
+        guests: &Arc<Guests>,
+    ) -> Result<Self> {
+        let hardware = match format {
+            Format::Adaptive { .. } => Hardware::reserve(takeover).transpose()?,
+            Format::Architectural => None,
+        };
+        // The kernel maps a buffer for every CPU or for none, and does not say which.
+        // SAFETY: It takes no arguments, and its one read survives a fault.
+        let is_mapped = |_: &_| unsafe { bindings::rpmu_builtin_has_pebs_buffers() };
+        Self::with(format, guests, hardware.filter(is_mapped))
+    }
+
+    /// `hardware` has the kernel's buffers mapped.
+    fn with(format: Format, guests: &Arc<Guests>, hardware: Option<Hardware>) -> Result<Self> {
         let is_adaptive = format != Format::Architectural;
-        let no_guests = is_adaptive.then(|| allow_debug_store(guests)).transpose()?;
+        let no_guests = if is_adaptive {
+            allow_debug_store(guests, hardware.is_some())?
+        } else {
+            None
+        };
         let mut is_complete = true;
         let cpus = PerCpu::new(|cpu| {
-            // SAFETY: Both types are plain numbers, and the CPU is possible.
-            let memory = unsafe { NodeBox::new(cpu).zip(NodeBox::new(cpu)) };
+            // SAFETY: The CPU is possible. `hardware` outlives the memory, and keeps the kernel's
+            // mapped and the built-in PMUs away.
+            let memory = unsafe {
+                if hardware.is_some() {
+                    Memory::borrow(cpu)
+                } else {
+                    Memory::allocate(cpu)
+                }
+            };
             is_complete &= memory.is_some();
-            Allocation(memory)
+            memory
         })?;
         is_complete
             .then_some(Self {
@@ -158,17 +124,18 @@ impl Buffers {
                 is_adaptive,
                 guests: guests.clone(),
                 _no_guests: no_guests,
+                _hardware: hardware,
             })
             .ok_or(ENOMEM)
     }
 
     /// Whether records may wait in the buffer.
     ///
-    /// Architectural PEBS goes on within guests, and the core labels a sample as the host's or a
-    /// guest's by what runs when it is delivered.
+    /// Unless KVM stops it, architectural PEBS goes on within guests, and the core labels a sample
+    /// as the host's or a guest's by what runs when it is delivered.
     #[inline]
     pub fn can_batch(&self) -> bool {
-        !self.guests.may_run()
+        self.guests.are_switched() || !self.guests.may_run()
     }
 
     /// This CPU's buffer, for the owner of the PEBS registers.
@@ -180,10 +147,12 @@ impl Buffers {
     #[inline]
     fn here<'a>(&'a self, irqs: IrqsOff<'a>) -> Buffer<'a> {
         // SAFETY: `new` made sure that every CPU has its memory.
-        let (state, words) = unsafe { self.cpus.this_cpu(irqs).0.as_ref().unwrap_unchecked() };
+        let memory = unsafe { self.cpus.this_cpu(irqs).as_ref().unwrap_unchecked() };
+        let (state, store, words) = memory.parts();
         Buffer {
-            state: state.get(),
-            words: words.get(),
+            state,
+            store,
+            words,
             is_adaptive: self.is_adaptive,
             irqs,
         }
@@ -201,8 +170,7 @@ impl Drop for Buffers {
             unsafe { (*buffers.cast::<Buffers>()).here(IrqsOff::new()) }.uninstall();
         }
 
-        let mut states = self.cpus.all().filter_map(|cpu| cpu.0.as_ref());
-        if states.any(|(state, _)| state.get().installed.load(Acquire)) {
+        if self.cpus.all().flatten().any(Memory::is_installed) {
             // SAFETY: The call waits. Only a complete set of buffers can have been installed.
             unsafe {
                 bindings::rpmu_on_each_cpu(Some(uninstall), ptr::from_ref(self).cast_mut().cast())
@@ -214,6 +182,7 @@ impl Drop for Buffers {
 /// One CPU's buffer, on that CPU. The counters must be paused for all but [`Buffer::pending`].
 pub struct Buffer<'a> {
     state: &'a State,
+    store: &'a DebugStore,
     words: &'a Words,
     is_adaptive: bool,
     irqs: IrqsOff<'a>,
@@ -238,12 +207,18 @@ impl<'a> Buffer<'a> {
         unsafe { AtomicBool::from_ptr(flag) }
     }
 
+    /// `counters` are bits of the global control.
+    fn keep_out_of_guests(&self, counters: u64) {
+        // SAFETY: The variable is this CPU's, and interrupts are off.
+        unsafe { (&raw mut (*guest_switch::sides(self.irqs)).precise).write_volatile(counters) };
+    }
+
     /// The value of the register that says where records go, if they are to go here.
     fn address(&self) -> u64 {
         if self.is_adaptive {
-            ptr::from_ref(&self.state.debug_store) as u64
+            ptr::from_ref(self.store) as u64
         } else {
-            // SAFETY: The words are from `kzalloc`, and so in the direct map.
+            // SAFETY: For architectural PEBS the words are our own, and so in the direct map.
             unsafe { bindings::rpmu_virt_to_phys(self.words.as_ptr().cast()) | PAGES_SHIFT }
         }
     }
@@ -251,7 +226,7 @@ impl<'a> Buffer<'a> {
     /// Empties the buffer, which is installed.
     #[inline]
     fn rewind(&self) {
-        let store = &self.state.debug_store;
+        let store = self.store;
         let base = store.base.load(Relaxed);
         if self.is_adaptive {
             store.index.store(base, Release);
@@ -268,8 +243,9 @@ impl<'a> Buffer<'a> {
     /// It does nothing while another buffer is installed on this CPU, for this one would later hand
     /// back that one's address.
     pub fn install(&self, config: &BufferConfig) {
-        let (state, store) = (self.state, &self.state.debug_store);
-        if !state.installed.load(Acquire) && self.cpu_has_buffer().swap(true, Acquire) {
+        let (state, store) = (self.state, self.store);
+        let was_installed = state.installed.load(Acquire);
+        if !was_installed && self.cpu_has_buffer().swap(true, Acquire) {
             return;
         }
         let base = self.words.as_ptr() as u64;
@@ -283,13 +259,14 @@ impl<'a> Buffer<'a> {
         store.end.store(base.wrapping_add(BYTES), Relaxed);
         store.threshold.store(base.wrapping_add(threshold), Relaxed);
 
+        self.keep_out_of_guests(config.counters);
         let [_, place, other] = self.registers();
         // SAFETY: The memory is ours and is not freed while it is installed. The processor keeps
         // within its bounds. A debug store is mapped in whatever runs; see `allow_debug_store`.
         unsafe {
             // Even an installed buffer loses the register if the CPU is reset.
             let found = rdmsr(place);
-            if found != self.address() {
+            if !was_installed || found != self.address() {
                 state.found[0].store(found, Relaxed);
                 state.found[1].store(rdmsr(other), Relaxed);
                 wrmsr(place, self.address());
@@ -318,20 +295,25 @@ impl<'a> Buffer<'a> {
                 wrmsr(other, self.state.found[1].load(Relaxed));
             }
         }
+        // The built-in driver would take any records that are left for its own.
+        self.store
+            .index
+            .store(self.store.base.load(Relaxed), Release);
+        self.keep_out_of_guests(0);
         self.cpu_has_buffer().store(false, Release);
     }
 
     /// For adaptive PEBS: sets one of the values that counters reload themselves with.
     #[inline]
     pub fn set_reload(&self, place: usize, value: u64) {
-        if let Some(reload) = self.state.debug_store.reloads.get(place) {
+        if let Some(reload) = self.store.reloads.get(place) {
             reload.store(value, Release);
         }
     }
 
     #[inline]
     fn filled(&self) -> Option<&'a Words> {
-        let store = &self.state.debug_store;
+        let store = self.store;
         let bytes = match self.state.installed.load(Acquire) {
             false => return None,
             true if self.is_adaptive => store

@@ -14,13 +14,15 @@ use super::{
     instance::Instance,
     open::open,
     schedule::{Counter, Scheduler},
+    user_access::UserAccess,
 };
 use crate::compat::task_switch::Task;
 use crate::ffi::bindings;
 use crate::support::irq::IrqsOff;
 use kernel::prelude::*;
 
-pub(crate) fn table<P: Pmu>(hybrid: bool) -> bindings::pmu {
+pub(crate) fn table<P: Pmu>(hybrid: bool, user_access: Option<UserAccess>) -> bindings::pmu {
+    let when = |condition, capability| if condition { capability as c_int } else { 0 };
     // The core takes both of these or neither.
     let pauses = P::HAS_PAUSE || P::HAS_RESUME;
     bindings::pmu {
@@ -35,11 +37,14 @@ pub(crate) fn table<P: Pmu>(hybrid: bool) -> bindings::pmu {
         pmu_disable: pauses.then_some(pmu_disable::<P>),
         pmu_enable: pauses.then_some(pmu_enable::<P>),
         filter: hybrid.then_some(filter::<P>),
-        capabilities: if hybrid {
-            bindings::PERF_PMU_CAP_EXTENDED_HW_TYPE as c_int
-        } else {
-            0
-        },
+        event_mapped: user_access.map(|access| access.mapped),
+        event_unmapped: user_access.map(|access| access.unmapped),
+        event_idx: Some(event_idx::<P>),
+        capabilities: when(hybrid, bindings::PERF_PMU_CAP_EXTENDED_HW_TYPE)
+            | when(
+                P::SAMPLES_VECTOR_REGISTERS,
+                bindings::PERF_PMU_CAP_EXTENDED_REGS,
+            ),
         ..Default::default()
     }
 }
@@ -180,6 +185,35 @@ unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
     if let Some(counter) = unsafe { counter::<P>(event) } {
         counter.state().read(&counter);
     }
+}
+
+/// Returns one more than the index by which user space reads the event's counter, or zero.
+///
+/// # Safety
+///
+/// Only the perf core calls this, as `event_idx` of the PMU in an `Instance<P>`.
+unsafe extern "C" fn event_idx<P: Pmu>(event: *mut bindings::perf_event) -> c_int {
+    // SAFETY: The event is open, so it and its `Instance<P>` are alive. The driver gets only the
+    // event's data, so changes to its group do not matter.
+    let (instance, event) = unsafe {
+        (
+            Instance::<P>::from_raw((*event).pmu),
+            Event::<P>::new(event),
+        )
+    };
+    let (private, driver) = (event.private(), &instance.driver);
+    let is_readable = |_: &_| private.is_user_readable && private.state.is_running();
+    let slot = event.slot().filter(is_readable);
+    let Some(counter) = slot.and_then(|slot| driver.user_counter(&event, slot)) else {
+        return 0;
+    };
+    // The core reads this next, and at no other time.
+    event.set_counted_value(
+        counter
+            .counted_value
+            .unwrap_or(private.state.counted_value()),
+    );
+    counter.index.wrapping_add(1) as c_int
 }
 
 /// `sched_task`, as [`crate::compat::task_switch`] passes it on.

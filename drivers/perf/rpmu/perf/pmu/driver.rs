@@ -8,9 +8,11 @@ use super::{
     context::{Local, Sampler, Sched},
     event::Active,
     request::{Accepted, Request},
+    user_access::{UserAccess, UserCounter},
 };
 use crate::support::irq::IrqsOff;
 use kernel::prelude::*;
+use perf_base::placement::Slot;
 
 /// A PMU with up to 32 counters on each CPU.
 ///
@@ -74,6 +76,10 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// [`Local::expect_nmi`].
     const HALTING_LOSES_OVERFLOWS: bool = true;
 
+    /// Whether an event may ask for vector registers in `sample_regs_intr`. They read as zero in a
+    /// sample without [`Sample::vectors`](crate::Sample::vectors).
+    const SAMPLES_VECTOR_REGISTERS: bool = false;
+
     /// Validates a new event, like `pmu::event_init`. The wrapper then checks that its group fits
     /// on the counters.
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Self::Event>>;
@@ -81,6 +87,24 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     /// Validates a period given through `PERF_EVENT_IOC_PERIOD`. May sleep.
     fn check_period(&self, _event: &Self::Event, _period: u64) -> Result {
         Ok(())
+    }
+
+    /// Whether the event is in error once its leader has gone, and does not carry on alone.
+    fn needs_its_leader(&self, _event: &Self::Event) -> bool {
+        false
+    }
+
+    /// What lets user space read the counters of events that do not sample. It is asked as the PMU
+    /// is registered, whose events then cannot be revoked.
+    ///
+    /// Such a process can read every counter, so [`Pmu::removed`] should zero each one.
+    fn user_access(&self) -> Option<UserAccess> {
+        None
+    }
+
+    /// How user space reads the counter in `slot`. It may run on any CPU, and in an NMI.
+    fn user_counter(&self, _event: &Self::Event, _slot: Slot) -> Option<UserCounter> {
+        None
     }
 
     /// Whether `new` can share a CPU with `others`, supposing that there are counters for all.

@@ -36,6 +36,10 @@ pub(crate) struct Private<T> {
     /// Whether the core adjusts its period to reach a frequency.
     pub(crate) tuned: bool,
     pub(crate) sees_task_switches: bool,
+    /// Whether user space may read its counter.
+    pub(crate) is_user_readable: bool,
+    /// Whether it is the NMI watchdog's, and so has no reference to the PMU's module.
+    pub(crate) is_watchdogs: bool,
     /// What events that inherit from this one must know.
     pub(crate) origin: Origin,
     pub(crate) _task_memory: ForEveryTask,
@@ -186,6 +190,13 @@ impl<'a, P: Pmu> Event<'a, P> {
         left.store(period.left as u64, Relaxed);
     }
 
+    /// Sets `hw.prev_count`, from which the core works out the offset in the first page.
+    pub(crate) fn set_counted_value(self, value: u64) {
+        // SAFETY: The event is alive. The field is a `local64_t`, which is an aligned word.
+        unsafe { AtomicU64::from_ptr((&raw mut (*self.as_raw()).hw.prev_count).cast()) }
+            .store(value, Relaxed);
+    }
+
     /// Refreshes the count and times in the first page of the ring buffer.
     #[inline]
     pub(crate) fn update_user_page(self) {
@@ -248,6 +259,12 @@ impl<'a, P: Pmu> Active<'a, P> {
         self.event.private().state.is_running()
     }
 
+    /// Whether it has stopped, and nothing is starting it. Its count is then up to date.
+    #[inline]
+    pub fn is_stopped(self) -> bool {
+        self.event.private().state.is_stopped()
+    }
+
     /// The events from one sample to the next. The core changes it only to restart the event, or
     /// to tune its frequency.
     #[inline]
@@ -259,6 +276,13 @@ impl<'a, P: Pmu> Active<'a, P> {
     #[inline]
     pub fn hw_period(self) -> u64 {
         self.event.private().state.hw_period()
+    }
+
+    /// Adds to its count directly, for hardware that does not count towards a period. The driver's
+    /// [`Pmu::halt`] and [`Pmu::peek`] must leave those events out.
+    pub fn add_to_count(self, events: u64) {
+        self.event.add_to_count(events);
+        self.event.update_user_page();
     }
 
     #[doc(hidden)]

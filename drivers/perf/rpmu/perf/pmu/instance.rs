@@ -13,6 +13,7 @@ use super::{
     stats::Totals,
     sysfs::Groups,
     task_memory::TaskMemory,
+    user_access::UserAccess,
 };
 use crate::ffi::bindings;
 use crate::support::{
@@ -34,6 +35,7 @@ pub(crate) struct Instance<P: Pmu> {
     pub(crate) faults: FaultLog,
     pub(crate) timers: Option<Timers>,
     pub(crate) task_memory: Option<Arc<TaskMemory>>,
+    pub(crate) user_access: Option<UserAccess>,
     pub(crate) _groups: Groups,
 }
 

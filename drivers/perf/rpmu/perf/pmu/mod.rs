@@ -24,3 +24,5 @@ pub mod stats;
 pub mod sysfs;
 pub(crate) mod task_memory;
 pub(crate) mod type_numbers;
+pub(crate) mod user_access;
+pub(crate) mod watchdog;

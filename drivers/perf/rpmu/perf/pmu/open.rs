@@ -9,7 +9,9 @@ use super::{
     event::{Event, Origin, Private},
     instance::Instance,
     request::{Accepted, Leader, Request},
+    watchdog,
 };
+use crate::arch;
 use crate::ffi::bindings;
 use core::{cell::Cell, sync::atomic::AtomicU32};
 use kernel::prelude::*;
@@ -71,6 +73,8 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Op
             | if_wanted(sample::REGS_INTR, attr.sample_regs_intr),
         urgent: wakeup != 0 && attr.watermark() == 0
             || attr.sigtrap() != 0
+            // SAFETY: The helper only reads the attributes.
+            || unsafe { bindings::rpmu_has_aux_action(attr) }
             || if_wanted(sample::TIME, attr.use_clockid()) != 0,
     })
 }
@@ -108,9 +112,14 @@ pub(crate) unsafe fn open<P: Pmu>(
         unsafe { ((*raw).attr, (*raw).pmu, (*raw).group_leader, (*raw).parent) };
     // SAFETY: `raw` is valid. Its PMU is registered, so `type` and `filter` no longer change.
     let (cpu, pmu_type, hybrid) = unsafe { ((*raw).cpu, (*pmu).type_, (*pmu).filter.is_some()) };
+    let wants_user_vectors = attr.sample_regs_user & arch::VECTOR_REGISTERS != 0;
     let mut attr = describe(&attr, pmu_type as u32, hybrid)
         .filter(|_| !hybrid || cpu < 0 || instance.is_on(cpu))
         .ok_or(ENOENT)?;
+    // The core would look for them beyond the end of the task's saved registers.
+    if wants_user_vectors && P::SAMPLES_VECTOR_REGISTERS {
+        return Err(EINVAL);
+    }
     // SAFETY: The core holds the lock of the leader's context, and keeps a parent alive.
     let (first_member, ours_leads, inherited) = unsafe {
         let inherits = !parent.is_null() && (*parent).pmu == pmu;
@@ -169,6 +178,13 @@ pub(crate) unsafe fn open<P: Pmu>(
         .unwrap_or(accepted.limits.max)
         .clamp(1, i64::MAX as u64);
     let tuned = matches!(asked, Rate::Frequency(1..));
+    let is_user_readable = match instance.user_access {
+        Some(access) if period.is_none() => access.is_allowed()?,
+        _ => false,
+    };
+    // SAFETY: `raw` is valid.
+    let is_watchdogs = unsafe { watchdog::owns(raw) };
+    let needs_its_leader = instance.driver.needs_its_leader(&accepted.data);
     let private = Private {
         data: accepted.data,
         state: CounterState::default(),
@@ -178,6 +194,8 @@ pub(crate) unsafe fn open<P: Pmu>(
         sampling: period.is_some(),
         tuned,
         sees_task_switches: accepted.sees_task_switches,
+        is_user_readable,
+        is_watchdogs,
         origin: Origin {
             may_see_kernel: request.may_see_kernel.get(),
             opened_without_period,
@@ -186,7 +204,7 @@ pub(crate) unsafe fn open<P: Pmu>(
     };
     let private = KBox::new(private, GFP_KERNEL)?;
     // SAFETY: The core has taken a reference to the PMU's module for this call.
-    unsafe { instance.events.add((*pmu).module) }?;
+    unsafe { instance.events.add((*pmu).module, is_watchdogs) }?;
 
     // SAFETY: Nothing else can reach the event yet, and nothing fails from here on.
     unsafe {
@@ -197,6 +215,12 @@ pub(crate) unsafe fn open<P: Pmu>(
         }
         if accepted.sees_task_switches {
             (*raw).attach_state |= bindings::PERF_ATTACH_SCHED_CB;
+        }
+        if needs_its_leader {
+            (*raw).event_caps |= bindings::RPMU_EV_CAP_SIBLING as c_int;
+        }
+        if is_user_readable {
+            bindings::rpmu_allow_user_read(raw);
         }
         if accepted.needs_task_memory {
             (*raw).attach_state |= bindings::PERF_ATTACH_TASK_DATA;
@@ -217,9 +241,15 @@ pub(crate) unsafe fn open<P: Pmu>(
 unsafe extern "C" fn destroy<P: Pmu>(raw: *mut bindings::perf_event) {
     // SAFETY: `open` set `pmu_private` from a box of this type, and the core destroys an event only
     // once.
-    drop(unsafe { KBox::<Private<P::Event>>::from_raw((*raw).pmu_private.cast()) });
-    // SAFETY: The core destroys an event before it lets go of the event's PMU.
-    unsafe { Instance::<P>::from_raw((*raw).pmu) }
-        .events
-        .remove();
+    let private = unsafe { KBox::<Private<P::Event>>::from_raw((*raw).pmu_private.cast()) };
+    let is_watchdogs = private.is_watchdogs;
+    drop(private);
+    // SAFETY: The core destroys an event before it lets go of the event's PMU, and `open` has
+    // counted it with these arguments.
+    unsafe {
+        let pmu = (*raw).pmu;
+        Instance::<P>::from_raw(pmu)
+            .events
+            .remove((*pmu).module, is_watchdogs);
+    }
 }

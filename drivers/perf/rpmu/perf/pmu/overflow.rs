@@ -45,12 +45,15 @@ impl<'a, P: Pmu> Overflow<'a, P> {
 
     /// Returns the hardware period that the driver must now program, leaving the counter running.
     /// With `None` the core has stopped or restarted the event, and the counter must be left alone.
-    // The first page of the ring buffer is not refreshed: it offers no counter to read.
     #[inline(always)]
     #[must_use]
     pub fn finish(self) -> Option<u64> {
         let counter = self.counter();
-        counter.state().finish(&counter)
+        let hw_period = counter.state().finish(&counter);
+        if self.event.event().private().is_user_readable {
+            self.event.event().update_user_page();
+        }
+        hw_period
     }
 }
 

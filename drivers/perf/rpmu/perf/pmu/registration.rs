@@ -15,11 +15,12 @@ use super::{
     sysfs::{Files, Groups},
     task_memory::TaskMemory,
     type_numbers,
+    watchdog::WatchdogPause,
 };
 use crate::compat::{task_switch::Route, unexported};
 use crate::ffi::bindings;
 use crate::support::{
-    cpumask::SupportedCpus, hotplug::HotplugCallbacks, percpu::PerCpu, timer::Timers,
+    cpumask::SupportedCpus, hotplug::HotplugCallbacks, percpu::PerCpu, sleep::nap, timer::Timers,
 };
 use core::ptr;
 use kernel::{prelude::*, sync::Arc, types::Opaque};
@@ -81,13 +82,14 @@ fn instantiate<P: Pmu>(
     } = description;
     unexported::link()?;
     let groups = Groups::new(files, hybrid.then_some(callbacks::show_cpus::<P>))?;
+    let user_access = driver.user_access();
     let mut pmu = bindings::pmu {
         module: module.as_ptr(),
         attr_groups: groups.as_ptr(),
         task_ctx_cache: task_memory
             .as_ref()
             .map_or(ptr::null_mut(), |memory| memory.cache.as_ptr()),
-        ..callbacks::table::<P>(hybrid)
+        ..callbacks::table::<P>(hybrid, user_access)
     };
     // KVM's mediated PMU gives a guest the core counters. With this flag the core lets no such
     // guest exist beside an event that includes guests, and switches the other events out.
@@ -101,10 +103,11 @@ fn instantiate<P: Pmu>(
             driver,
             cpus,
             supported_cpus: SupportedCpus::new()?,
-            events: EventCount::default(),
+            events: EventCount::new(user_access.is_some()),
             faults: FaultLog::new(name),
             timers,
             task_memory,
+            user_access,
             _groups: groups,
         },
         GFP_KERNEL,
@@ -116,9 +119,9 @@ pub(crate) type InterruptGuard = Arc<dyn Send + Sync>;
 
 /// A PMU that users can open events on until this is dropped.
 ///
-/// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them. Before
-/// Linux 6.16 the core cannot do that, so there the drop waits until they are closed, and no event
-/// can be opened until the module has loaded.
+/// Events keep the module loaded, but cannot prevent an earlier drop, which revokes them. The core
+/// cannot do that before Linux 6.16, or for a PMU with [`Pmu::user_access`]. The drop then waits
+/// until they are closed, and only the NMI watchdog can open one before the module has loaded.
 ///
 /// # Examples
 ///
@@ -178,11 +181,18 @@ impl<P: Pmu> Registration<P> {
 
 impl<P: Pmu> Drop for Registration<P> {
     fn drop(&mut self) {
+        let (pmu, events) = (self.instance.pmu.get(), &self.instance.events);
+        // The watchdog's events do not keep the module loaded, so they may still be open.
+        let _watchdog = events.has_had_the_watchdogs().then(WatchdogPause::new);
         // SAFETY: By the type's invariant the PMU is registered.
-        unsafe { self.instance.events.close(self.instance.pmu.get()) };
-        // SAFETY: By the type's invariant the PMU is registered. Unregistering can fail only for a
-        // PMU with an `event_unmapped` hook, and ours have none.
-        let _ = unsafe { type_numbers::unregister(self.instance.pmu.get()) };
+        unsafe { events.close(pmu) };
+        // The core can refuse until it has taken the last event off its list, which it does after
+        // it has let go of the module.
+        // SAFETY: By the type's invariant the PMU is registered, and `close` has waited for every
+        // event that the core cannot revoke.
+        while unsafe { type_numbers::unregister(pmu) } == Err(EBUSY) {
+            nap();
+        }
         if let Some(timers) = &self.instance.timers {
             timers.cancel();
         }

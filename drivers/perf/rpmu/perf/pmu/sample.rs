@@ -10,7 +10,7 @@ use crate::ffi::bindings;
 use core::ptr;
 use perf_base::abi::{
     branch::{Stack, DEPTH},
-    memory, sample, Registers,
+    memory, sample, Registers, Vectors,
 };
 
 /// A record's size has 16 bits, and it also holds a call chain and a user stack.
@@ -41,6 +41,8 @@ pub struct Sample<'a> {
     /// The address of the instruction, and whether that is exactly the one that caused the event.
     ip: Option<(u64, bool)>,
     registers: Option<&'a Registers>,
+    vectors: Option<&'a Vectors>,
+    transaction: u64,
     time: Option<u64>,
     raw: Option<&'a [u32]>,
     memory: Option<memory::Access>,
@@ -70,6 +72,21 @@ impl<'a> Sample<'a> {
         Self {
             ip: Some((ip, exact)),
             registers,
+            ..self
+        }
+    }
+
+    /// Adds the vector registers of that moment.
+    #[inline]
+    pub fn vectors(self, vectors: Option<&'a Vectors>) -> Self {
+        Self { vectors, ..self }
+    }
+
+    /// Says why a transaction was aborted, in the form of `PERF_SAMPLE_TRANSACTION`.
+    #[inline]
+    pub fn transaction(self, transaction: u64) -> Self {
+        Self {
+            transaction,
             ..self
         }
     }
@@ -156,12 +173,20 @@ impl<'a> Sample<'a> {
                 (*data).time = time;
                 (*data).sample_flags |= sample::TIME;
             }
+            let mut wants_vectors = false;
+            if wanted & (sample::REGS_INTR | sample::TRANSACTION) != 0 {
+                // The core then reads past the registers, which must therefore be the frame's.
+                wants_vectors = (*event).attr.sample_regs_intr & arch::VECTOR_REGISTERS != 0;
+                (*frame).vectors = self.vectors.map_or(ptr::null(), |all| all.as_ptr().cast());
+                (*data).txn = self.transaction;
+                (*data).sample_flags |= wanted & sample::TRANSACTION;
+            }
             if self.registers.is_none() {
                 hide_skid(data, event, interrupted, self.ip.is_some());
             }
             if interrupted.is_null() {
                 regs.write_bytes(0, 1);
-            } else if self.ip.is_some() {
+            } else if self.ip.is_some() || wants_vectors {
                 regs.copy_from_nonoverlapping(interrupted, 1);
             } else {
                 return (data, interrupted);
@@ -170,7 +195,8 @@ impl<'a> Sample<'a> {
                 if wanted & FROM_REGISTERS != 0 && !interrupted.is_null() {
                     (*data).ip = ip;
                     (*data).sample_flags |= sample::IP;
-                    describe_context(data, event, interrupted, self.registers.is_none());
+                    let shows_interrupted = self.registers.is_none() && !wants_vectors;
+                    describe_context(data, event, interrupted, shows_interrupted);
                 }
                 arch::set_ip(&mut *regs, ip, exact, self.registers);
             }

@@ -221,6 +221,7 @@ fn detach<P: Pmu>(local: Local<'_, P>, plan: &mut P::Plan, event: Active<'_, P>)
     local.counter(event).stop();
     local.state.unpublish(event);
     local.instance.driver.removed(Sched { local, plan }, event);
+    event.event().update_user_page();
 }
 
 impl<'a, P: Pmu> Scheduler<'a, P> {
@@ -304,7 +305,6 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
             // SAFETY: It balances the call in `add`.
             unsafe { bindings::rpmu_perf_sched_cb_dec(self.local.instance.pmu.get()) };
         }
-        event.update_user_page();
     }
 
     fn suspend_events(&mut self) {

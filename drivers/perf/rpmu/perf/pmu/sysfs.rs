@@ -5,7 +5,7 @@
 //! C header: `include/linux/sysfs.h`
 
 use crate::ffi::bindings;
-use core::ptr;
+use core::ptr::{self, NonNull};
 use kernel::{container_of, fmt, page::PAGE_SIZE, prelude::*, str::CString, types::Opaque};
 
 struct File {
@@ -24,7 +24,16 @@ type Show = unsafe extern "C" fn(
 #[derive(Default)]
 pub struct Files {
     directories: [KVec<File>; 4],
+    borrowed: KVec<Borrowed>,
 }
+
+/// A built-in driver's file, for the PMU's own directory.
+struct Borrowed(NonNull<bindings::attribute>);
+
+// SAFETY: The file is static, and we never write to it.
+unsafe impl Send for Borrowed {}
+// SAFETY: The file is static, and we never write to it.
+unsafe impl Sync for Borrowed {}
 
 /// The last is the PMU's own.
 const DIRECTORIES: [Option<&CStr>; 4] = [Some(c"format"), Some(c"caps"), Some(c"events"), None];
@@ -59,6 +68,18 @@ impl Files {
     pub fn event(&mut self, name: &'static CStr, text: fmt::Arguments<'_>) -> Result {
         add(&mut self.directories[2], name, text)
     }
+
+    /// Adds a file of another driver's, beside the directories.
+    ///
+    /// # Safety
+    ///
+    /// `attribute` is part of a static `device_attribute` that works with any device.
+    pub(crate) unsafe fn borrow(&mut self, attribute: NonNull<bindings::attribute>) -> Result {
+        if self.borrowed.iter().any(|file| file.0 == attribute) {
+            return Err(EINVAL);
+        }
+        Ok(self.borrowed.push(Borrowed(attribute), GFP_KERNEL)?)
+    }
 }
 
 /// [`Files`], in the form that the kernel takes.
@@ -87,7 +108,12 @@ impl Groups {
         let mut lists = KVec::new();
         let mut groups = KVec::new();
         for (name, directory) in DIRECTORIES.iter().zip(&files.directories) {
-            if directory.is_empty() {
+            let borrowed = if name.is_none() {
+                &*files.borrowed
+            } else {
+                &[]
+            };
+            if directory.is_empty() && borrowed.is_empty() {
                 continue;
             }
             let show = if name.is_some() {
@@ -104,6 +130,9 @@ impl Groups {
                     bindings::rpmu_init_attribute(attribute, file.name.as_char_ptr(), show);
                     list.push(&raw mut (*attribute).attr, GFP_KERNEL)?;
                 }
+            }
+            for file in borrowed {
+                list.push(file.0.as_ptr(), GFP_KERNEL)?;
             }
             list.push(ptr::null_mut(), GFP_KERNEL)?;
             let group = Opaque::zeroed();

@@ -103,6 +103,27 @@ fn find(bus: *const bus_type, name: &CStr) -> Result<Option<NonNull<bindings::pm
     Ok(NonNull::new(pmu))
 }
 
+/// Finds one of the PMUs that the kernel never frees.
+pub(crate) fn find_permanent(name: &CStr) -> Result<Option<NonNull<bindings::pmu>>> {
+    if !PERMANENT_PMUS.contains(&name) {
+        return Err(EINVAL);
+    }
+    find(event_source_bus()?, name)
+}
+
+/// Logs who has events of `pmu`, and returns `EBUSY`.
+fn refuse(pmu: NonNull<bindings::pmu>, name: &CStr, advice: &CStr) -> Error {
+    let mut text = [0u8; 256];
+    // SAFETY: The PMU is only compared with those of events. `text` has that size.
+    unsafe { bindings::rpmu_name_holders(pmu.as_ptr(), text.as_mut_ptr(), text.len()) };
+    let holders = CStr::from_bytes_until_nul(&text)
+        .ok()
+        .filter(|holders| !holders.is_empty());
+    let holders = holders.unwrap_or(c"the kernel, a BPF map or a mapping");
+    pr_err!("{name} is in use by {holders}: {advice}\n");
+    EBUSY
+}
+
 /// Fails with `EBUSY`, and changes nothing, if the PMU has an event.
 ///
 /// # Safety
@@ -239,26 +260,38 @@ impl Takeover {
         }
         let bus = event_source_bus()?;
         let mut pmus = KVec::with_capacity(builtin.pmus.len(), GFP_KERNEL)?;
-        let explain = |name: &CStr, error| {
-            if error == EBUSY {
-                pr_err!("{name} is in use: {}\n", builtin.if_busy);
-            }
-            error
-        };
         for &name in builtin.pmus {
             if let Some(pmu) = find(bus, name)? {
-                let pmu = SetAside::new(pmu, name).map_err(|error| explain(name, error))?;
-                pmus.push(pmu, GFP_KERNEL)?;
+                match SetAside::new(pmu, name) {
+                    Err(error) if error == EBUSY => return Err(refuse(pmu, name, builtin.if_busy)),
+                    other => pmus.push(other?, GFP_KERNEL)?,
+                }
             }
         }
         // This comes last, since it cannot tell which of the PMUs has the event.
         if let Some(core) = pmus.iter().find(|pmu| pmu.has_hidden_events()) {
-            return Err(explain(core.name, EBUSY));
+            return Err(refuse(core.pmu, core.name, builtin.if_busy));
         }
         Ok(Self {
             _handler: SetAsideHandler::new(builtin.nmi_handler)?,
             pmus,
         })
+    }
+
+    pub(crate) fn has_taken(&self, name: &CStr) -> bool {
+        self.pmus.iter().any(|pmu| pmu.name == name)
+    }
+
+    /// The PMU that had perf's generic events, if it is among ours. It is never freed.
+    pub(crate) fn core_pmu(&self) -> Option<NonNull<bindings::pmu>> {
+        let is_core = |pmu: &&SetAside| pmu.type_number() == TypeNumber::CORE.0;
+        self.pmus.iter().find(is_core).map(|core| core.pmu)
+    }
+
+    /// The file called `name` beside that PMU's directories.
+    pub(crate) fn core_setting(&self, name: &CStr) -> Option<NonNull<bindings::attribute>> {
+        // SAFETY: The PMU is permanent, and so are its attributes.
+        unsafe { sysfs_files::setting(self.core_pmu()?.as_ptr(), name) }
     }
 
     /// The number under which to register a replacement for the PMU called `name`.

@@ -8,6 +8,7 @@
 //! C header: `include/linux/sysfs.h`
 
 use crate::ffi::bindings;
+use core::ptr::NonNull;
 use kernel::{error::to_result, prelude::*};
 
 struct File {
@@ -76,6 +77,32 @@ impl BuiltinFiles {
         }
         Ok(())
     }
+}
+
+/// The file called `name` that `pmu` has beside its directories.
+///
+/// # Safety
+///
+/// `pmu` is valid, and has static attributes.
+pub(super) unsafe fn setting(
+    pmu: *mut bindings::pmu,
+    name: &CStr,
+) -> Option<NonNull<bindings::attribute>> {
+    // SAFETY: `pmu` is valid. Its groups, their attributes and their names are static, and both
+    // kinds of list end with a null pointer.
+    unsafe {
+        for groups in [(*pmu).attr_groups, (*pmu).attr_update] {
+            for group in until_null(groups) {
+                for attribute in until_null(bindings::rpmu_group_attributes(group)) {
+                    let is_named = CStr::from_char_ptr((*attribute).name.cast()) == name;
+                    if is_named && (*group).name.is_null() {
+                        return NonNull::new(attribute.cast_mut());
+                    }
+                }
+            }
+        }
+    }
+    None
 }
 
 /// # Safety

@@ -15,6 +15,18 @@ pub fn unmask_counter_nmi(_: IrqsOff<'_>) {
     unsafe { bindings::rpmu_apic_write(bindings::APIC_LVTPC, bindings::APIC_DM_NMI) };
 }
 
+/// Unmasks that entry if an NMI has masked it. Returns whether it is for NMIs at all, which it is
+/// not while KVM has lent the counters to a guest.
+pub(crate) fn rearm_counter_nmi(irqs: IrqsOff<'_>) -> bool {
+    // SAFETY: The entry exists on every x86-64 APIC.
+    let entry = unsafe { bindings::rpmu_apic_read(bindings::APIC_LVTPC) };
+    let is_ours = entry & bindings::APIC_DM_FIXED_MASK == bindings::APIC_DM_NMI;
+    if is_ours && entry & bindings::APIC_LVT_MASKED != 0 {
+        unmask_counter_nmi(irqs);
+    }
+    is_ours
+}
+
 /// One of AMD's extended entries, which this CPU has set up to raise an NMI.
 #[must_use]
 pub struct ExtendedNmi {

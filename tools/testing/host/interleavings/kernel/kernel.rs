@@ -80,6 +80,12 @@ pub mod error {
     #[derive(Clone, Copy, Debug)]
     pub struct Error(pub i32);
 
+    impl From<std::convert::Infallible> for Error {
+        fn from(never: std::convert::Infallible) -> Self {
+            match never {}
+        }
+    }
+
     impl Error {
         pub fn from_errno(errno: i32) -> Self {
             Self(-errno)
@@ -96,7 +102,33 @@ pub mod error {
 }
 
 pub mod sync {
-    pub use std::sync::Arc;
+    pub struct Arc<T>(std::sync::Arc<T>);
+
+    impl<T> Arc<T> {
+        pub fn new(value: T, (): ()) -> Result<Self, std::convert::Infallible> {
+            Ok(value.into())
+        }
+    }
+
+    impl<T> From<T> for Arc<T> {
+        fn from(value: T) -> Self {
+            Self(value.into())
+        }
+    }
+
+    impl<T> Clone for Arc<T> {
+        fn clone(&self) -> Self {
+            Self(self.0.clone())
+        }
+    }
+
+    impl<T> std::ops::Deref for Arc<T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            &self.0
+        }
+    }
 }
 
 pub mod types {
@@ -121,7 +153,10 @@ pub mod types {
 }
 
 pub mod prelude {
-    pub use crate::{error::Error, ffi::*, pr_warn, pr_warn as pr_err, static_assert, ThisModule};
+    pub use crate::{
+        error::Error, ffi::*, pr_warn, pr_warn as pr_err, pr_warn as pr_info, static_assert,
+        ThisModule,
+    };
     pub use macros::vtable;
     pub use std::ffi::CStr;
 
@@ -135,6 +170,14 @@ pub mod prelude {
     pub const GFP_KERNEL: () = ();
 
     pub struct KBox<T>(Box<T>);
+
+    impl<T> std::ops::Deref for KBox<T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            &self.0
+        }
+    }
 
     impl<T> KBox<T> {
         pub fn new(value: T, (): ()) -> Result<Self> {

@@ -14,7 +14,7 @@ pub use filter::Filter;
 pub(super) use report::Stored;
 pub use report::{report, Entries, SAVED_WORDS};
 pub(super) use stack::responds;
-pub use stack::{entries, forget, restore, save, saved, wipe, Recording};
+pub use stack::{entries, forget, hold, restore, save, saved, wipe, Recording};
 
 #[doc(hidden)]
 pub use counts::CountOrder as Order;

@@ -71,6 +71,15 @@ impl Recording {
     }
 }
 
+/// Runs `work` with the LBR off, and then has it record for `filter` again.
+#[inline(always)]
+pub fn hold<R>(registers: &impl Access<Lbr>, filter: &Filter, work: impl FnOnce() -> R) -> R {
+    registers.write(&IA32_LBR_CTL, 0);
+    let result = work();
+    registers.write(&IA32_LBR_CTL, filter.control);
+    result
+}
+
 /// The entries of an LBR that is frozen or off.
 #[inline(always)]
 pub fn entries<'a>(registers: &'a impl Access<Lbr>, caps: &LbrCaps) -> impl Entries + 'a {

@@ -81,7 +81,7 @@ pub(crate) struct Microarch {
     /// The names and bits of `config1`.
     pub(crate) extra_terms: &'static [(&'static CStr, &'static str)],
     pub(crate) caches: &'static Caches,
-    /// The names that plain `perf stat` needs in sysfs, and their codes.
+    /// The ordinary events that stand for the topdown metrics, where there is no register of those.
     pub(crate) topdown: &'static [(&'static CStr, u16)],
     pub(crate) precision: Precision,
 }
@@ -101,8 +101,8 @@ const REFERENCE_CYCLES: &[u16] = &[0x013c, 0x0300];
 const OFFCORE_TERM: (&CStr, &str) = (c"offcore_rsp", "0-63");
 const LATENCY_TERM: (&CStr, &str) = (c"ldlat", "0-15");
 
-/// We do not drive the topdown metrics register, but ordinary events count the same slots. Fetch
-/// latency has no such event: it keeps the register's code, which we refuse.
+/// For a big core whose metrics a hypervisor hides, since plain `perf stat` needs these names. Fetch
+/// latency has no ordinary event: it keeps the register's code, which is then refused.
 const TOPDOWN: [(&CStr, u16); 8] = [
     (c"topdown-retiring", 0x02c2),
     (c"topdown-bad-spec", 0x04a4),
@@ -113,6 +113,17 @@ const TOPDOWN: [(&CStr, u16); 8] = [
     (c"topdown-mem-bound", 0x10a4),
     (c"topdown-fetch-lat", 0x8600),
 ];
+
+const fn atom_topdown(
+    [retiring, bad_speculation, front_end, back_end]: [u16; 4],
+) -> [(&'static CStr, u16); 4] {
+    [
+        (c"topdown-retiring", retiring),
+        (c"topdown-bad-spec", bad_speculation),
+        (c"topdown-fe-bound", front_end),
+        (c"topdown-be-bound", back_end),
+    ]
+}
 
 const fn register(code: u16, address: u32, bits: u64) -> ExtraReg {
     ExtraReg {
@@ -142,7 +153,7 @@ pub(crate) const GRACEMONT: Microarch = Microarch {
     ],
     extra_terms: &[OFFCORE_TERM, LATENCY_TERM],
     caches: &caches::atom(0x3f_8440_0000),
-    topdown: &[],
+    topdown: &atom_topdown([0x00c2, 0x0073, 0x0071, 0x0074]),
     precision: Precision {
         constraints: &[],
         distributed: 0x1,
@@ -153,6 +164,11 @@ pub(crate) const GRACEMONT: Microarch = Microarch {
         load_helper: None,
         sources: &data_sources::GRACEMONT,
     },
+};
+
+pub(crate) const GRACEMONT_ALONE: Microarch = Microarch {
+    topdown: &atom_topdown([0x00c2, 0x0673, 0x0071, 0x0074]),
+    ..GRACEMONT
 };
 
 pub(crate) const CRESTMONT: Microarch = Microarch {
@@ -175,6 +191,11 @@ pub(crate) const CRESTMONT: Microarch = Microarch {
     ..GRACEMONT
 };
 
+pub(crate) const CRESTMONT_ALONE: Microarch = Microarch {
+    topdown: &atom_topdown([0x0072, 0x0073, 0x0071, 0x0074]),
+    ..CRESTMONT
+};
+
 pub(crate) const SKYMONT: Microarch = Microarch {
     fixed: &[
         INSTRUCTIONS,
@@ -186,6 +207,7 @@ pub(crate) const SKYMONT: Microarch = Microarch {
         &[0x02c2, 0x0700],
     ],
     caches: &caches::atom(0x13f_bfc0_0000),
+    topdown: &atom_topdown([0x02c2, 0x0073, 0x019c, 0x02a4]),
     ..CRESTMONT
 };
 

@@ -38,8 +38,8 @@ static MODELS: [Model; 11] = {
     [
         model(&[0x8f, 0xcf], "sapphire_rapids", &[&GOLDEN_COVE_SERVER]),
         model(&[0xad, 0xae], "granite_rapids", &[&REDWOOD_COVE_SERVER]),
-        model(&[0xbe], "gracemont", &[&GRACEMONT]),
-        model(&[0xaf, 0xb6], "crestmont", &[&CRESTMONT]),
+        model(&[0xbe], "gracemont", &[&GRACEMONT_ALONE]),
+        model(&[0xaf, 0xb6], "crestmont", &[&CRESTMONT_ALONE]),
         model(&[0xdd], "darkmont", &[&DARKMONT_SERVER]),
         model(&[0x97, 0x9a, 0xb7, 0xba, 0xbf], "alderlake_hybrid", &[&GOLDEN_COVE_CLIENT, &GRACEMONT]),
         model(&[0xaa, 0xac, 0xb5], "meteorlake_hybrid", &[&REDWOOD_COVE_CLIENT, &CRESTMONT]),

@@ -37,6 +37,7 @@ impl BufferConfig {
         self.counters |= regs::global_bits(Slots::only(slot));
         self.groups |= when(has(cfg_c::AUX), pebs_data_cfg::MEMINFO)
             | when(has(cfg_c::GPR), pebs_data_cfg::GPRS)
+            | when(has(cfg_c::XMM), pebs_data_cfg::XMMS)
             | when(has(cfg_c::LBR), branches);
         self.urgent |= !event.batches || event.reload(period) == 0;
     }

@@ -8,7 +8,7 @@ use crate::{
     intel::{
         caps::Intel,
         models::{data_sources::Detail, microarch::Precision},
-        regs::cfg_c,
+        regs::{cfg_c, tsx_info},
     },
 };
 use core::sync::atomic::Ordering::Relaxed;
@@ -40,8 +40,10 @@ const LASTING_FIELDS: u64 = MEMORY_FIELDS & !sample::DATA_PAGE_SIZE
     | sample::REGS_INTR
     | sample::CODE_PAGE_SIZE;
 
+/// perf's bits for the two halves of each XMM register.
+const VECTOR_REGISTERS: u64 = Field::new(63, 32).mask;
 /// The registers that a record has: all but the segment selectors.
-const RECORDED_REGISTERS: u64 = 0xff_03ff;
+const RECORDED_REGISTERS: u64 = 0xff_03ff | VECTOR_REGISTERS;
 
 /// What a precise event wants of its records.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +85,12 @@ fn detail(precision: &Precision, code: u16) -> Detail {
 }
 
 impl Precise {
+    /// Only a record has the vector registers, for the kernel does not save them on an interrupt.
+    pub(crate) fn check_vectors(intel: &Intel, attr: &Attr) -> Result<(), Refusal> {
+        let has_vectors = attr.precise_ip != 0 && intel.pebs.is_some_and(|pebs| pebs.has_vectors);
+        Refusal::Invalid.when(attr.registers & VECTOR_REGISTERS != 0 && !has_vectors)
+    }
+
     /// Returns `None` if the event is not precise. `code` is `None` if it has further conditions.
     pub(crate) fn new(
         intel: &Intel,
@@ -93,13 +101,15 @@ impl Precise {
             return Ok(None);
         }
         let wants = |fields| attr.sample_type & fields != 0;
-        Refusal::Unsupported.when(intel.cpuid.has_rtm && wants(sample::TRANSACTION))?;
+        let wants_aborts = intel.cpuid.has_rtm && wants(sample::TRANSACTION);
         let (exact, reloads) = (attr.precise_ip > 1, matches!(attr.rate, Rate::Period(_)));
         let lasting = LASTING_FIELDS | when(attr.exclude.kernel, sample::REGS_USER);
         Ok(Some(Self {
             exact,
             user_only: attr.exclude.kernel,
             groups: when(wants(MEMORY_FIELDS), cfg_c::AUX)
+                | when(wants_aborts, cfg_c::AUX | cfg_c::GPR)
+                | when(attr.registers & VECTOR_REGISTERS != 0, cfg_c::XMM)
                 | when(
                     !exact || attr.registers & RECORDED_REGISTERS != 0,
                     cfg_c::GPR,
@@ -121,6 +131,18 @@ impl Precise {
         when(self.reloads && period < bit(31), period)
     }
 
+    /// Why the transaction of one of the event's records was aborted, as `PERF_SAMPLE_TRANSACTION`.
+    #[inline(always)]
+    pub fn transaction(&self, record: &Record<'_>) -> u64 {
+        let [.., tsx] = record.memory().unwrap_or_default();
+        // An `xabort` sets bit 0 of RAX, and leaves its argument in bits 24 to 31.
+        let rax = record
+            .registers()
+            .map_or(0, |[_, _, rax, ..]| rax.load(Relaxed));
+        let is_explicit = tsx & tsx_info::IS_RTM != 0 && rax & 1 != 0;
+        tsx_info::CAUSES.get(tsx) | when(is_explicit, Field::new(31, 24).get(rax) << 32)
+    }
+
     /// Decodes one of the event's records.
     #[inline(always)]
     pub fn report<'a>(&self, intel: &Intel, record: &Record<'a>) -> Option<Report<'a>> {
@@ -131,12 +153,16 @@ impl Precise {
             .registers()
             .filter(|&registers| self.groups & cfg_c::GPR != 0 && !is_hidden(next_ip(registers)));
         let next = registers.filter(|_| !self.exact).map(next_ip);
-        let access = |[address, source, latencies]: [u64; 3]| memory::Access {
+        let access = |[address, source, latencies, tsx]: [u64; 4]| memory::Access {
             source: intel.core.precision.sources.decode(self.detail, source),
             address: Some(when(!is_hidden(address), address)),
             physical: None,
             latency: Some(memory::Latency {
-                access: Field::new(47, 32).get(latencies) as u32,
+                access: match Field::new(47, 32).get(latencies) {
+                    // The weight of an abort is the length of its transaction.
+                    0 => tsx_info::CYCLES.get(tsx),
+                    cycles => cycles,
+                } as u32,
                 instruction: latencies as u16,
                 retire: record.retire_latency,
             }),

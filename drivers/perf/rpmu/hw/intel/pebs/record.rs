@@ -12,7 +12,7 @@ use crate::intel::{
 };
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use perf_base::{
-    abi::Registers,
+    abi::{Registers, Vectors},
     bits::{bit, when, Field},
     placement::{Slot, Slots},
 };
@@ -30,7 +30,8 @@ pub struct Record<'a> {
     pub(super) ip: u64,
     pub(super) retire_latency: u16,
     memory: &'a Words,
-    registers: &'a Words,
+    registers: Option<&'a Registers>,
+    vectors: Option<&'a Vectors>,
     branches: &'a Words,
 }
 
@@ -56,15 +57,21 @@ impl<'a> Record<'a> {
     /// The registers, after the instruction.
     #[inline(always)]
     pub(super) fn registers(&self) -> Option<&'a Registers> {
-        self.registers.first_chunk()
+        self.registers
     }
 
-    /// The address, source and latencies of its memory access.
+    /// The XMM registers, after the instruction.
     #[inline(always)]
-    pub(super) fn memory(&self) -> Option<[u64; 3]> {
+    pub fn vectors(&self) -> Option<&'a Vectors> {
+        self.vectors
+    }
+
+    /// The address, source and latencies of its memory access, and its word on transactions.
+    #[inline(always)]
+    pub(super) fn memory(&self) -> Option<[u64; 4]> {
         match self.memory {
-            [address, source, latencies, _] | [address, _, _, _, _, source, latencies, _] => {
-                Some([address, source, latencies].map(|word| word.load(Relaxed)))
+            [address, source, latencies, tsx] | [address, _, _, _, _, source, latencies, tsx] => {
+                Some([address, source, latencies, tsx].map(|word| word.load(Relaxed)))
             }
             _ => None,
         }
@@ -83,8 +90,8 @@ impl<'a> Record<'a> {
         take(&mut rest, 4)?;
         let mut group = |flag, words| take(&mut rest, when(header & flag != 0, words));
         let memory = group(pebs_data_cfg::MEMINFO, 4)?;
-        let registers = group(pebs_data_cfg::GPRS, 18)?;
-        group(pebs_data_cfg::XMMS, 32)?;
+        let registers = group(pebs_data_cfg::GPRS, 18)?.first_chunk();
+        let vectors = group(pebs_data_cfg::XMMS, 32)?.first_chunk();
         let entries = pebs_data_cfg::LBR_ENTRIES.get(header).wrapping_add(1);
         Some(Self {
             counters: slots_of(counters),
@@ -93,6 +100,7 @@ impl<'a> Record<'a> {
             retire_latency: when(has_retire_latency, header >> 32) as u16,
             memory,
             registers,
+            vectors,
             branches: group(pebs_data_cfg::LBRS, entries.wrapping_mul(3))?,
         })
     }
@@ -111,10 +119,9 @@ impl<'a> Record<'a> {
         if let memory @ [_, ..] = group(bit(62), 8)? {
             self.memory = memory;
         }
-        if let registers @ [_, ..] = group(bit(61), 20)? {
-            self.registers = registers;
-        }
-        group(bit(49), 34)?;
+        self.registers = group(bit(61), 20)?.first_chunk().or(self.registers);
+        // These come after a header.
+        self.vectors = group(bit(49), 34)?.last_chunk().or(self.vectors);
         const BRANCHES: Field = Field::new(41, 40);
         if let Some([_, _, depth]) = load(group(BRANCHES.mask, 6)?) {
             let entries = match BRANCHES.get(header) {
