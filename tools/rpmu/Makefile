@@ -19,6 +19,7 @@ all:
 # After "make", root needs no cargo of its own: rustup's is seldom on its PATH.
 install: $(if $(shell command -v $(firstword $(CARGO))),all)
 	install -D -t $(root)/bin $(built)/rpmu
+	install -D -m 644 modprobe.conf $(root)/lib/modprobe.d/rpmu.conf
 	install -D -m 644 -t $(root)/share/man/man1 $(manual)/*.1
 	install -D -m 644 $(manual)/rpmu.bash $(root)/share/bash-completion/completions/rpmu
 	install -D -m 644 -t $(root)/share/zsh/$(zsh_functions) $(manual)/_rpmu

@@ -16,7 +16,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Say what this machine offers, and what would stop a load or a recording
+    /// Say what this machine offers, and what would stop a load, a recording or an unload
     ///
     /// Works with or without the module, and changes nothing. Only root sees the owners of the
     /// registers, the sample statistics and other users' open events.

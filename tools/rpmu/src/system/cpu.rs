@@ -98,7 +98,7 @@ impl Cpu {
         self.vendor == "Intel"
     }
 
-    /// Whether its precise events are of the kind that KVM and page-table isolation rule out.
+    /// Whether its precise events are of the kind that must be kept out of KVM guests.
     pub fn has_debug_store_pebs(&self) -> bool {
         self.cores
             .iter()

@@ -3,6 +3,7 @@
 //! What the processor and the kernel say, and the system calls that we make.
 
 pub mod cpu;
+pub mod events;
 pub mod files;
 pub mod memory;
 pub mod numa;

@@ -58,6 +58,18 @@ impl Pmu {
         self.driver == "rpmu"
     }
 
+    /// The values of `perf_event_attr.type` that its events can have, if it is one that rpmu takes
+    /// on this make of CPU.
+    pub fn types_taken(&self, is_intel: bool) -> Vec<u32> {
+        const GENERIC: [u32; 2] = [0, 3];
+
+        match (self.name.starts_with("cpu"), is_intel) {
+            (true, true) => [&GENERIC[..], &[self.type_number]].concat(),
+            (true, false) => Vec::new(),
+            (false, _) => vec![self.type_number],
+        }
+    }
+
     /// Whether `l3missonly` costs no interrupt for what it drops.
     pub fn filters_misses_in_hardware(&self) -> bool {
         self.caps.contains_key("zen4_ibs_extensions")

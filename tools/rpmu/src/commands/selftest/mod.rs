@@ -120,7 +120,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn check_that_it_can_load(machine: &Machine) -> Result<()> {
-    // We see to the first two ourselves, and open events may be harmless.
+    // We see to the first two ourselves, and the events may be closed by then.
     const PASSABLE: [&str; 4] = ["nmi_watchdog", "parameters", "open_events", "not_installed"];
 
     let mut obstacles = obstacles::of(machine).into_iter();

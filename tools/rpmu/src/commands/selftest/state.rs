@@ -46,7 +46,9 @@ impl State {
                 .collect(),
             had_msr: files::module_is_loaded("msr"),
             pauses_watchdog: machine.kernel.nmi_watchdog,
-            unloads_kvm: machine.cpu.has_debug_store_pebs() && kvm_is_idle,
+            unloads_kvm: machine.kernel.hides_variables
+                && machine.cpu.has_debug_store_pebs()
+                && kvm_is_idle,
             changed: false,
         }
     }
@@ -84,7 +86,7 @@ impl State {
                 .find(|(saved, _)| *saved == name)
                 .map(|&(_, value)| value)
         };
-        // The watchdog is last, for it would keep either driver from giving way.
+        // The watchdog is last, for it might keep either driver from giving way.
         let steps = [
             Some(self.restore_rpmu()),
             self.unloads_kvm.then(|| kmod("modprobe", &["kvm_intel"])),

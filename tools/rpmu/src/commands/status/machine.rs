@@ -5,10 +5,10 @@
 use super::debugfs::{self, Registers, Statistics};
 use crate::{
     format::text::printable,
-    system::{cpu::Cpu, files, pmu::Pmu, release::KernelSupport},
+    system::{cpu::Cpu, events, files, pmu::Pmu, release::KernelSupport},
 };
 use procfs::{
-    process::{self, FDInfo, FDTarget, Process},
+    process::{self, Process},
     CpuInfo, Current,
 };
 use rustix::thread::{capabilities, CapabilitySet};
@@ -35,6 +35,9 @@ pub struct Kernel {
     pub support: KernelSupport,
     /// The options that rpmu needs and the kernel's configuration lacks, if that can be read.
     pub missing_options: Vec<&'static str>,
+    /// Whether it is known to lack `CONFIG_KALLSYMS_ALL`, without which rpmu can neither move the
+    /// NMI watchdog nor have KVM switch its counters.
+    pub hides_variables: bool,
     pub lockdown: Option<String>,
     pub enforces_signatures: bool,
     pub modules_disabled: bool,
@@ -50,9 +53,13 @@ pub struct Module {
     /// Whether `modprobe` would find it.
     pub installed: bool,
     pub signed: bool,
+    /// The modules that use it.
+    pub dependents: Vec<String>,
+    /// One for each of those, and for each open event but the NMI watchdog's.
+    pub references: usize,
 }
 
-/// A process that has perf events open. The kernel does not say of which PMUs.
+/// A process that has events open on the PMUs that rpmu drives, or would drive.
 #[derive(Serialize)]
 pub struct Holder {
     pub pid: i32,
@@ -63,17 +70,20 @@ pub struct Holder {
 impl Machine {
     pub fn examine() -> Self {
         let profiling = CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN;
+        let (cpu, pmus) = (Cpu::probe(), Pmu::all());
+        let types = pmus.iter().flat_map(|pmu| pmu.types_taken(cpu.is_intel()));
+        let types: Vec<_> = types.collect();
         Self {
-            cpu: Cpu::probe(),
+            cpu,
             kernel: Kernel::examine(),
             module: Module::examine(Path::new("rpmu")),
-            pmus: Pmu::all(),
+            pmus,
             registers: debugfs::registers(),
             statistics: debugfs::statistics(),
             open_events: process::all_processes()
                 .into_iter()
                 .flatten()
-                .filter_map(|process| Holder::of(&process.ok()?))
+                .filter_map(|process| Holder::of(&process.ok()?, &types))
                 .collect(),
             privileged: capabilities(None).is_ok_and(|sets| sets.effective.intersects(profiling)),
         }
@@ -111,6 +121,7 @@ impl Kernel {
                 .into_iter()
                 .filter(lacks)
                 .collect(),
+            hides_variables: lacks(&"CONFIG_KALLSYMS_ALL"),
             support: KernelSupport::of(&release),
             release,
             lockdown: lockdown(),
@@ -147,6 +158,10 @@ impl Module {
         let signer = signer.ok().filter(|output| output.status.success());
         Self {
             loaded: files::module_is_loaded("rpmu"),
+            dependents: files::names::<String>(Path::new("/sys/module/rpmu/holders"))
+                .into_iter()
+                .collect(),
+            references: files::read("/sys/module/rpmu/refcnt").unwrap_or(0),
             installed: signer.is_some(),
             signed: signer.is_some_and(|output| !output.stdout.trim_ascii().is_empty()),
         }
@@ -154,12 +169,8 @@ impl Module {
 }
 
 impl Holder {
-    fn of(process: &Process) -> Option<Self> {
-        let is_event = |file: &FDInfo| matches!(&file.target, FDTarget::AnonInode(kind) if kind == "[perf_event]");
-        let (pid, events) = (
-            process.pid,
-            process.fd().ok()?.flatten().filter(is_event).count(),
-        );
+    fn of(process: &Process, types: &[u32]) -> Option<Self> {
+        let (pid, events) = (process.pid, events::count(process, types)?);
         if events == 0 {
             return None;
         }

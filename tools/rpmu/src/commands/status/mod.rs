@@ -23,6 +23,9 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    /// Print only what is in the way
+    #[arg(long, conflicts_with = "json")]
+    pub obstacles: bool,
 }
 
 #[derive(Serialize)]
@@ -43,6 +46,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             obstacles: &obstacles,
             perf_record: &perf_record,
         })?
+    } else if options.obstacles {
+        words::in_the_way(&machine, &obstacles).join("\n")
     } else {
         words::everything(&machine, &obstacles, &perf_record)
     };

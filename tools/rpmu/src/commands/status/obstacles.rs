@@ -2,7 +2,7 @@
 
 //! What would stop a load or a recording, and the remedy for each.
 
-use super::machine::Machine;
+use super::machine::{Machine, Module};
 use crate::system::{
     cpu::Support,
     release::{self, KernelSupport},
@@ -14,6 +14,7 @@ use std::collections::BTreeSet;
 #[serde(rename_all = "snake_case")]
 pub enum Stops {
     Loading,
+    Unloading,
     Recording,
     PreciseEvents,
 }
@@ -58,6 +59,7 @@ pub fn of(machine: &Machine) -> Vec<Obstacle> {
         precise_events(machine, &mut list);
     }
     recording(machine, &mut list);
+    hand_back(machine, &mut list);
     list.0
 }
 
@@ -162,42 +164,60 @@ fn takeover(machine: &Machine, list: &mut List) {
             "rmmod rpmu; modprobe rpmu",
         );
     }
-    if machine.cpu.is_intel() && machine.kernel.nmi_watchdog {
+    if machine.cpu.is_intel() && machine.kernel.nmi_watchdog && machine.kernel.hides_variables {
         list.add(
             "nmi_watchdog",
             Stops::Loading,
-            "The NMI watchdog is using the core PMU.",
+            "The NMI watchdog is using the core PMU, and cannot be moved without CONFIG_KALLSYMS_ALL.",
             "sysctl kernel.nmi_watchdog=0; it can go back on once rpmu is loaded.",
         );
     }
-    if !machine.open_events.is_empty() {
-        let holders: Vec<_> = (machine.open_events.iter())
-            .map(|holder| format!("{} (pid {})", holder.process, holder.pid))
-            .collect();
+    open_events(machine, Stops::Loading, list);
+}
+
+fn open_events(machine: &Machine, stops: Stops, list: &mut List) {
+    let holders: Vec<_> = (machine.open_events.iter())
+        .map(|holder| format!("{} (pid {})", holder.process, holder.pid))
+        .collect();
+    if !holders.is_empty() {
+        let problem = format!("The PMU has events open in {}.", holders.join(", "));
+        list.add("open_events", stops, problem, "Stop them.");
+    }
+}
+
+fn hand_back(machine: &Machine, list: &mut List) {
+    let Module {
+        dependents,
+        references,
+        ..
+    } = &machine.module;
+    if !dependents.is_empty() {
         list.add(
-            "open_events",
-            Stops::Loading,
-            format!("Perf events are open in {}.", holders.join(", ")),
-            "Stop those that use the hardware; software events do no harm.",
+            "dependent_modules",
+            Stops::Unloading,
+            format!("rpmu is used by {}.", dependents.join(", ")),
+            format!("rmmod {}", dependents.join(" ")),
+        );
+    }
+    if machine.rpmu_drives() && !machine.open_events.is_empty() {
+        open_events(machine, Stops::Unloading, list);
+    } else if *references > dependents.len() {
+        list.add(
+            "hidden_events",
+            Stops::Unloading,
+            "Events are held by the kernel, a BPF map, a mapping or a process that you cannot see.",
+            "Look as root; stop any BPF agent, and any guest that uses its PMU.",
         );
     }
 }
 
 fn precise_events(Machine { cpu, kernel, .. }: &Machine, list: &mut List) {
-    if cpu.has_debug_store_pebs() && kernel.kvm_intel {
+    if cpu.has_debug_store_pebs() && kernel.kvm_intel && kernel.hides_variables {
         list.add(
             "kvm",
             Stops::PreciseEvents,
-            "kvm_intel is loaded, and PEBS records could land in a guest's memory.",
+            "kvm_intel is loaded, and PEBS records could land in a guest's memory without CONFIG_KALLSYMS_ALL.",
             "Stop the virtual machines, then 'rmmod kvm_intel'.",
-        );
-    }
-    if cpu.has_debug_store_pebs() && kernel.page_table_isolation {
-        list.add(
-            "page_table_isolation",
-            Stops::PreciseEvents,
-            "Page-table isolation hides the PEBS buffer from user mode.",
-            "Boot with pti=off; this CPU does not need it.",
         );
     }
 }
@@ -250,6 +270,7 @@ mod tests {
             ..Core::default()
         }];
         machine.kernel.release = "7.3.8+deb13-amd64".into();
+        machine.kernel.hides_variables = true;
         machine.module.installed = true;
         machine.pmus = vec![Pmu::fake("cpu", &[], &[])];
         change(&mut machine);
@@ -277,7 +298,12 @@ mod tests {
     }
 
     #[test]
-    fn the_watchdog_matters_only_to_a_load_on_intel() {
+    fn the_watchdog_matters_only_to_a_load_on_intel_that_cannot_move_it() {
+        check(
+            "nmi_watchdog",
+            |m| m.kernel.nmi_watchdog = true,
+            |m| m.kernel.hides_variables = false,
+        );
         check(
             "nmi_watchdog",
             |m| m.kernel.nmi_watchdog = true,
@@ -310,14 +336,22 @@ mod tests {
     }
 
     #[test]
-    fn architectural_pebs_minds_neither_kvm_nor_isolation() {
+    fn kvm_matters_only_to_adaptive_pebs_that_it_cannot_stop() {
         let architectural = |m: &mut Machine| m.cpu.cores[0].pebs = Some(Pebs::Architectural);
         check("kvm", |m| m.kernel.kvm_intel = true, architectural);
         check(
-            "page_table_isolation",
-            |m| m.kernel.page_table_isolation = true,
-            architectural,
+            "kvm",
+            |m| m.kernel.kvm_intel = true,
+            |m| m.kernel.hides_variables = false,
         );
+    }
+
+    #[test]
+    fn a_reference_that_nothing_explains_stops_unloading() {
+        assert_eq!(after(|m| m.module.references = 1), ["hidden_events"]);
+        let used_by_a_module =
+            after(|m| (m.module.references, m.module.dependents) = (1, vec!["other".into()]));
+        assert_eq!(used_by_a_module, ["dependent_modules"]);
     }
 
     #[test]

@@ -155,7 +155,7 @@ fn statistics(machine: &Machine) -> Vec<String> {
     or_else(rows, "rpmu drives no PMU.")
 }
 
-fn in_the_way(machine: &Machine, obstacles: &[Obstacle]) -> Vec<String> {
+pub fn in_the_way(machine: &Machine, obstacles: &[Obstacle]) -> Vec<String> {
     let mut lines = or_else(obstacles.iter().flat_map(obstacle), "None.");
     if !machine.module.loaded
         && obstacles
@@ -174,6 +174,7 @@ fn in_the_way(machine: &Machine, obstacles: &[Obstacle]) -> Vec<String> {
 pub fn obstacle(obstacle: &Obstacle) -> [String; 2] {
     let stops = match obstacle.stops {
         Stops::Loading => "Loading",
+        Stops::Unloading => "Unloading",
         Stops::Recording => "Recording",
         Stops::PreciseEvents => "Precise events under rpmu",
     };

@@ -57,12 +57,30 @@ describes_lunarlake_under_each_driver() {
 }
 
 open_events() {
-	lacks open_events
-	hold_event ibs_op
-	shows open_events 'Stop those'
-	says status.txt "can_record \(pid $(pgrep can_record)\)"
+	local named pmu
+	# On AMD the core PMU stays with the built-in driver.
+	for pmu in software cpu; do
+		[ $pmu = software ] || [ "$(main_pmu)" = ibs_op ] || continue
+		perf stat -e $pmu/config=0/ -- rpmu status --json 2>/dev/null >status.json
+		holds status.json 'open_events == []'
+	done
+	hold_event "$(main_pmu)"
+	named="can_record \(pid $(pgrep can_record)\)"
+	shows open_events 'Stop them'
+	says status.txt "Loading: .*$named"
 	fails_with busy modprobe rpmu
 	drop_event
+
+	modprobe -a rpmu rpmu_clock
+	hold_event "$(main_pmu)"
+	named="can_record \(pid $(pgrep can_record)\)"
+	shows dependent_modules 'rmmod rpmu_clock'
+	fails_with "Unloading: .*$named" modprobe -r rpmu
+	drop_event
+	rmmod rpmu_clock
+	modprobe -r rpmu
+	[ ! -e /sys/module/rpmu ]
+	modprobe -r rpmu
 }
 
 owners_of_registers() {
@@ -93,23 +111,20 @@ paranoia() {
 	rmmod rpmu
 }
 
-nmi_watchdog() {
-	lacks nmi_watchdog
-	sysctl -q kernel.nmi_watchdog=1
-	shows nmi_watchdog 'sysctl kernel.nmi_watchdog=0'
-	sysctl -q kernel.nmi_watchdog=0
-}
-
-kvm() {
-	modprobe rpmu
-	lacks kvm
+# The kernel's configuration says whether rpmu can find the variables that it needs for these.
+a_default_host_matters_only_without_all_symbols() {
+	local config
+	config=/boot/config-$(uname -r)
+	trap 'sysctl -q kernel.nmi_watchdog=0; rmmod kvm_intel' EXIT
 	modprobe kvm_intel
+	sysctl -q kernel.nmi_watchdog=1
+	status
+	says status.txt "Nothing is in the way of 'modprobe rpmu'"
+	lacks kvm
+	printf '\nCONFIG_%s=y' PERF_EVENTS KPROBES >"$config"
+	shows nmi_watchdog 'sysctl kernel.nmi_watchdog=0'
 	shows kvm 'rmmod kvm_intel'
-	rmmod kvm_intel rpmu
-}
-
-page_table_isolation() {
-	shows page_table_isolation pti=off
+	rm "$config"
 }
 
 virtual_machine() {
