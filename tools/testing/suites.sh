@@ -41,7 +41,7 @@ compare() {
 				"IBS_REPLAY_ROWS=$(($(wc -l <"$rows") - 1)) ibs_compare_test"
 		else
 			suite "$cpu-compare" guest --cpu "$cpu" --driver builtin \
-				--model pebs-sweep=on,pebs-skid=0 -- "$(on_each_core "$cpu" 'PEBS_SWEEP=1 intel_compare_test')"
+				--model "pebs-sweep=on,pebs-skid=0$([ "$cpu" != sapphirerapids ] || echo ,tsx=on)" -- "$(on_each_core "$cpu" 'PEBS_SWEEP=1 intel_compare_test')"
 		fi
 	done
 }
@@ -63,8 +63,8 @@ hurried() {
 
 # fuzz CPU CPUS CALLS. With slow clocks, the time goes on the calls and not on timer ticks.
 fuzz() {
-	hurried "$1-fuzz" --cpu "$1" --smp "$2" --slow 4 -- \
-		"FUZZ_CALLS=$3 churn_test.sh random_calls random_calls_show_an_ordinary_user_no_address"
+	hurried "$1-fuzz" --cpu "$1" --smp "$2" --slow 4 -- "modprobe kvm_intel
+		FUZZ_CALLS=$3 churn_test.sh random_calls random_calls_show_an_ordinary_user_no_address"
 }
 
 # on_debug_kernel CPU COMMANDS. It is so slow that with real clocks it would do little but tick.
@@ -87,6 +87,7 @@ manual() {
 intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
 known_answers='counters_test; lbr_test; pebs_test'
 without_logging='counters_test; lbr_test -f lbr; pebs_test'
+beside_the_core_pmu='topdown_test; rdpmc_test; guests_test; snapshot_test; trace_test'
 
 # answers_on CPU: the commands that check each of its known answers.
 answers_on() {
@@ -99,6 +100,19 @@ answers_on() {
 # on_linux SERIES CPU NAME [OPTION...] -- COMMANDS: starts with rpmu unloaded.
 on_linux() {
 	suite "$2-$3-$1" guest --kernel "$1" --cpu "$2" --driver builtin "${@:4}"
+}
+
+# neighbours CPU NAME [OPTION...]: what shares the core PMU or its interrupt, under both drivers.
+neighbours() {
+	local tests
+	tests=$(on_each_core "$1" "$beside_the_core_pmu")
+	suite "$1-$2" guest --cpu "$1" --driver builtin --append clearcpuid=hypervisor "${@:3}" -- "
+		modprobe kvm_intel; echo '# Driver: builtin'; $tests; modprobe rpmu; echo '# Driver: rpmu'; $tests"
+}
+
+# default_host CPU NAME [OPTION...]
+default_host() {
+	suite "$1-$2" guest --cpu "$1" --driver builtin --append pti=on "${@:3}" -- host_test.sh
 }
 
 # The slowest come first, so that both cores stay busy to the end.
@@ -116,6 +130,9 @@ quick_suites() {
 	suite zen4-hostile guest --driver builtin -- 'hostile_test.sh; modprobe rpmu; storm_test'
 	suite lunarlake-perf guest --cpu lunarlake -- 'allocator_test.sh; perf_tool_test.sh \
 		precise_branch_counters_are_shown_by_every_report intel_mem_reports_the_level'
+	neighbours sapphirerapids neighbours
+	suite lunarlake-watchdog guest --cpu lunarlake --driver builtin --append pti=on -- \
+		'host_test.sh the_tree_loses_nothing the_watchdog_goes_with_the_pmu'
 	both_drivers zen4 "$(answers_on zen4)"
 	both_drivers sierraforest "$(answers_on sierraforest)"
 	for cpu in lunarlake pantherlake; do
@@ -145,10 +162,9 @@ quick_suites() {
 		'module_test.sh no_other_pmu_gets_a_number_that_is_set_aside'
 	without_builtin zen4
 	without_builtin sierraforest
-	beside_others sierraforest adaptive_pebs_and_kvm_exclude_each_other 'modprobe rpmu; kexec_test.sh'
-	beside_others pantherlake architectural_pebs_does_not_batch_beside_kvm
-	obstacles='page_table_isolation nmi_watchdog kvm' \
-		refusal page_table_isolation --cpu sierraforest --append pti=on
+	beside_others sierraforest 'status_test.sh open_events a_default_host_matters_only_without_all_symbols
+		modprobe rpmu; kexec_test.sh'
+	beside_others pantherlake
 	obstacles=firmware refusal ibs_hidden_by_firmware --model ibs-flag=off
 	obstacles=unsupported_cpu refusal older_than_zen --cpu zen2 --model signature=0x730f01
 	refusal no_fetch_unit --cpu zen3 --model ibs-caps=0x3fd
@@ -156,10 +172,10 @@ quick_suites() {
 	suite api tools/testing/api/api-test
 }
 
-# beside_others CPU KVM_TEST [COMMANDS]: rpmu with KVM, and under a driver that misuses it.
+# beside_others CPU [COMMANDS]: rpmu with KVM, and under a driver that misuses it.
 beside_others() {
 	suite "$1-others" guest --cpu "$1" --driver builtin -- \
-		"kvm_test.sh $2; modprobe rpmu intel=0; misuse_test; rmmod rpmu_misuse_test rpmu; ${3:-:}"
+		"kvm_test.sh; modprobe rpmu intel=0; misuse_test; rmmod rpmu_misuse_test rpmu; ${2:-:}"
 }
 
 # without_builtin CPU
@@ -186,6 +202,9 @@ perf_tests() {
 # churn_test.sh has the system sleep. One LBR test's period would end within each NMI.
 debug_suites() {
 	local sampling='sampling_test -T goes_on_after_system_sleep'
+	hurried sapphirerapids-reload-debug --cpu sapphirerapids --slow 8 --kernel debug \
+		--append clearcpuid=hypervisor -- "modprobe kvm_intel; $beside_the_core_pmu
+		sysctl -q kernel.nmi_watchdog=1; LOAD_CYCLES=200 reload_test; leak_test.sh"
 	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
 		pebs_test; $sampling -v general -v precise"
 	on_debug_kernel zen4 "ibs_test; $sampling -v ibs_op -v ibs_fetch
@@ -284,8 +303,22 @@ other_kernels() {
 	suite untested-kernel tools/testing/guest/untested-test
 }
 
+# An Intel host must lose nothing to rpmu.
+host_suites() {
+	local cpu
+	suite clients tools/testing/guest/clients-test
+	for cpu in "${intel_cpus[@]}"; do
+		neighbours "$cpu" neighbours-pti --append pti=on
+		default_host "$cpu" host
+	done
+	neighbours pantherlake neighbours
+	neighbours sapphirerapids neighbours-6.12 --kernel 6.12
+	default_host sapphirerapids host-6.12 --kernel 6.12
+}
+
 long_suites() {
 	other_kernels
+	host_suites
 	suite install tools/testing/install/install-test
 	debug_suites
 	suite interleavings tools/testing/host/host-tests interleavings

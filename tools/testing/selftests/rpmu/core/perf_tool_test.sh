@@ -81,11 +81,12 @@ branch_counters_are_shown_for_each_branch() {
 
 # On a hybrid, the workload runs on each kind of core in turn.
 precise_branch_counters_are_shown_by_every_report() {
-	local cpus pmu
+	local cpus pmu workload=(branches 4)
 	needs_branch_counters
 	cpus=$(cat "$PMUS"/cpu_*/cpus 2>/dev/null | sed 's/[-,].*//' | xargs)
-	record -e '{branch-instructions:ppp,branch-misses}:S' -j any,counter -c 10007 \
-		sh -c "for cpu in ${cpus:-0}; do taskset -c \$cpu branches 4; done"
+	# With ":S", the perf of Linux 6.12 does not follow children.
+	[ -z "$cpus" ] || workload=(sh -c "for cpu in $cpus; do taskset -c \$cpu branches 4; done")
+	record -e '{branch-instructions:ppp,branch-misses}:S' -j any,counter -c 10007 "${workload[@]}"
 	perf script -F +brstackinsn,+brcntr >listing
 	for pmu in "$PMUS"/cpu*; do
 		# perf letters the events of all groups in one sequence.
@@ -123,8 +124,6 @@ plain_branch_stacks_are_recorded() {
 
 plain_stat_and_record_work() {
 	needs_intel
-	[ -e "$PMUS/$core/events/topdown-retiring" ] || [ "$(driver_of "$core")" = rpmu ] ||
-		skip "perf stat wants topdown metrics of the built-in driver, and the model has none"
 	perf stat -o counts branches 1
 	grep -qE '[0-9]{5}.*[ /]instructions' counts
 	record -c 100000 branches 10

@@ -20,9 +20,12 @@
 #include <unistd.h>
 
 #include "event.h"
+#include "guest.h"
 #include "loops.h"
 #include "machine.h"
 #include "random.h"
+#include "snapshot.h"
+#include "user_page.h"
 
 #define EVENTS		12
 #define PAGE		4096
@@ -61,9 +64,18 @@ static void choose_ibs(struct perf_event_attr *attr, bool op)
 static void choose_core(struct perf_event_attr *attr)
 {
 	attr->config = PICK(INSTRUCTIONS, BRANCHES, LOADS, STORES, 0x3c, 0x100, 0x300, 0x1cd, 0x5d0,
-			    0x12a, 0x1b7);
+			    0x12a, 0x1b7, 0x400, 0x400, 0x8000, 0x8300);
 	attr->config1 = PICK(0, 0, 3, 0x10001);
 	attr->precise_ip = PICK(0, 0, 1, 2, 3);
+	attr->exclude_guest = one_in(2);
+	attr->exclude_host = one_in(8);
+	attr->sample_regs_intr |= attr->precise_ip && one_in(4) ? BIT(32) : 0;
+	/* Or hardly any topdown group would open. */
+	if ((attr->config == 0x400 || (attr->config & 0xf8ff) == 0x8000) && !one_in(8)) {
+		attr->sample_period = attr->freq = attr->precise_ip = attr->config1 = 0;
+		attr->sample_regs_intr = BIT(8);
+		return;
+	}
 	if (one_in(2))
 		return;
 	attr->sample_type |= FIELD(BRANCH_STACK);
@@ -120,6 +132,13 @@ static void open_event(struct event *event, const struct event *leader)
 	if (cpu >= 0 && one_in(2)) {
 		flags = one_in(3) ? PERF_FLAG_PID_CGROUP : 0;
 		pid = flags ? cgroup : -1;
+	}
+	/* A metric looks for the slots. */
+	for (int i = 0; i < EVENTS && (attr.config & 0xf8ff) == 0x8000; i++) {
+		if (events[i].fd > 0 && events[i].attr.config == 0x400) {
+			leader = &events[i];
+			attr.inherit = leader->attr.inherit;
+		}
 	}
 	event->attr = attr;
 	event->fd = syscall(SYS_perf_event_open, &attr, pid, cpu,
@@ -183,6 +202,9 @@ static void use_event(struct event *event)
 
 	if (event->page)
 		read_samples(event);
+	/* The counter is this CPU's, whichever event is on it, and so any value will do. */
+	if (event->page && event->page->cap_user_rdpmc)
+		__rdpmc(0);
 	/* Opening and closing take as long as a hundred of the others. */
 	if (one_in(lifetime)) {
 		close_event(event);
@@ -216,7 +238,10 @@ static void use_event(struct event *event)
 
 static void change_task(void)
 {
-	if (one_in(2)) {
+	if (one_in(4)) {
+		enter_guest();
+		fault_a_page();
+	} else if (one_in(2)) {
 		try_to_pin(random() % 2);
 	} else if (!fork()) {
 		work();
@@ -239,6 +264,8 @@ int main(int argc, char **argv)
 	lifetime = calls < 10000 ? 8 : 64;
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		types[i] = i >= CLOCK || is_rpmu(names[i]) ? pmu_type(names[i]) : -1;
+	if (!ordinary && types[IBS_OP] < 0)
+		snapshot_page_faults();
 	if (ordinary)
 		be_ordinary(true);
 

@@ -31,10 +31,22 @@ static void avoid_differences(struct perf_event_attr *attr)
 {
 	__u16 code = attr->config;
 
+	/* TSX has errors of its own, and an attribute with two faults may get either. */
+	if (attr->config >> 32 & 3) {
+		code = BRANCHES;
+		attr->config = (attr->config & ~0xffffULL) | code;
+		attr->sample_type &= ~PERF_SAMPLE_BRANCH_STACK;
+		attr->branch_sample_type = 0;
+	}
 	if (attr->precise_ip && code == (attr->type ? INSTRUCTIONS : PERF_COUNT_HW_INSTRUCTIONS)) {
 		attr->sample_type &= ~PERF_SAMPLE_BRANCH_STACK;
 		attr->branch_sample_type = 0;
 	}
+	/* The built-in driver takes a metric with any further bit for an ordinary event. */
+	if (attr->type == PERF_TYPE_RAW && (code & 0xf8ff) == 0x8000)
+		attr->config &= ~(BIT(16) | BIT(22) | BIT(35));
+	if (attr->sample_regs_intr > 1 && builtin_overlooks_vectors())
+		attr->sample_regs_intr = 1;
 	/* No offcore value comes under both of its codes. */
 	if (attr->type == PERF_TYPE_RAW && (code == 0x12b || code == 0x2b7))
 		attr->config1 = 0;
@@ -48,6 +60,9 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		.type = PICK(PERF_TYPE_RAW, PERF_TYPE_RAW, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE),
 		.sample_period = PICK(0, 2, 100000, 100000),
 		.exclude_kernel = one_in(3),
+		.exclude_guest = one_in(3),
+		.exclude_host = one_in(8),
+		.exclude_idle = one_in(8),
 		.precise_ip = PICK(0, 0, 0, 1, 2, 3),
 	};
 
@@ -59,10 +74,12 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		/* Fixed, constrained, and with an extra register, on one core or another. */
 		attr.config = PICK(0xc0, 0xc4, 0x3c, 0x13c, 0x100, 0x200, 0x300, 0x400, LOADS, 0x8a3,
 				   0x4a4, 0x1cd, 0x2cd, 0x12a, 0x12b, 0x1b7, 0x2b7, 0x1c6, 0x4c2,
-				   0x127, 0x3c6, 0x6d0, 0x8203, 0x148, 0x500, 0x73,
+				   0x127, 0x3c6, 0x6d0, 0x8203, 0x148, 0x500, 0x73, 0x400, 0x400,
+				   0x8000 + random() % 8 * 0x100, 0x8000 + random() % 8 * 0x100,
 				   random() % 0xff00 | 1);
 		if (one_in(8))
-			attr.config |= PICK(BIT(18), BIT(23), BIT(24), BIT(16), BIT(22), BIT(35));
+			attr.config |= PICK(BIT(18), BIT(23), BIT(24), BIT(16), BIT(22), BIT(35),
+					    BIT(19), BIT(32), BIT(33), BIT(32) | BIT(33));
 		attr.config1 = PICK(0, 0, 0, 1, 8, 0x10001, BIT(40));
 	}
 	if (one_in(2)) {
@@ -73,6 +90,12 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 			     BRANCH(CALL_STACK), usual_filter | BRANCH(CALL_STACK));
 	}
 	attr.sample_type |= PICK(0, 0, 0, PERF_SAMPLE_DATA_SRC, PERF_SAMPLE_WEIGHT);
+	if (one_in(10)) {
+		attr.sample_type |= PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_REGS_USER |
+				    PERF_SAMPLE_TRANSACTION;
+		attr.sample_regs_intr = PICK(1, BIT(32), BIT(63) | 1);
+		attr.sample_regs_user = PICK(1, 1, 1, BIT(32));
+	}
 	avoid_differences(&attr);
 	if (one_in(40))
 		attr = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE };
@@ -89,11 +112,20 @@ static void open_all(struct attempt *attempts)
 		__u64 filter = PICK(BRANCH(ANY), BRANCH(ANY), BRANCH(COND), BRANCH(CALL_STACK),
 				    BRANCH(ANY_CALL) | BRANCH(NO_TX));
 		int group[LONGEST_GROUP], members = 0;
+		bool is_topdown = one_in(5);
 
 		for (int tries = 1 + random() % LONGEST_GROUP; tries && i < ATTRIBUTES; tries--) {
 			struct perf_event_attr attr = random_attr(filter);
-			int fd = try_open(attr, -1, members ? group[0] : -1);
+			int fd;
 
+			if (is_topdown && !one_in(3)) {
+				attr = (struct perf_event_attr){
+					.type = PERF_TYPE_RAW,
+					.config = members ? 0x8000 + random() % 8 * 0x100 : 0x400,
+					.config1 = one_in(10),
+				};
+			}
+			fd = try_open(attr, -1, members ? group[0] : -1);
 			attempts[i++] = (struct attempt){ attr, fd < 0 ? -fd : 0 };
 			if (fd >= 0)
 				group[members++] = fd;
@@ -121,7 +153,7 @@ static void sweep(__u64 config, bool store, __u64 *sources)
 		.exclude_kernel = 1,
 		.precise_ip = 2,
 		.sample_period = 3,
-		.sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC,
+		.sample_type = PERF_SAMPLE_ADDR | PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION,
 	};
 	struct event leader = open_mem_loads_leader(), event = event_open(attr, &leader);
 	static char buffer[SOURCES * CACHE_LINE];
@@ -138,8 +170,9 @@ static void sweep(__u64 config, bool store, __u64 *sources)
 		}
 	}
 	for_each_sample(&event, sample) {
+		/* With TSX, the sweep also gives each cause of an abort. A source has no top byte. */
 		if (sample.addr - (__u64)buffer < sizeof(buffer))
-			sources[source_of(sample.addr)] = sample.data_src;
+			sources[source_of(sample.addr)] = sample.data_src | sample.transaction << 56;
 	}
 	event_close(&event);
 	event_close(&leader);

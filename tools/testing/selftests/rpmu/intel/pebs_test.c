@@ -2,7 +2,6 @@
 /* Precise events against known answers, whichever driver is behind them. */
 #include <asm/perf_regs.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include "kselftest_harness.h"
 
@@ -61,14 +60,6 @@ static void work(const struct event *event, unsigned long laps)
 {
 	while_enabled(event)
 		hitting_loop(laps, page, sizeof(page));
-}
-
-static __u64 task_switches(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_nvcsw + usage.ru_nivcsw;
 }
 
 /* A task switch between an overflow and its record loses that record, as it would on silicon. */
@@ -346,6 +337,35 @@ TEST_F(pebs, bad_events_are_refused)
 	attr.sample_period = period;
 	EXPECT_EQ(EINVAL, open_errno(attr, -1));
 	attr.sample_period = 0;
+	EXPECT_EQ(EINVAL, open_errno(attr, -1));
+}
+
+TEST_F(pebs, a_sample_can_have_vector_registers)
+{
+	struct perf_event_attr attr = precise(LOADS, PERF_SAMPLE_REGS_INTR);
+	static const __u64 value[2] = { 0x1111, 0x2222 };
+
+	if (builtin_overlooks_vectors())
+		NEEDS_RPMU(core_pmu());
+	for (int half = 0; half < 2; half++) {
+		unsigned int samples = 0;
+		struct event event;
+
+		attr.sample_regs_intr = BIT(PERF_REG_X86_XMM9 + half);
+		event = event_open(attr, NULL);
+		event_enable(&event);
+		asm volatile("movdqu %0, %%xmm9" : : "m" (value) : "xmm9");
+		hitting_loop(LAPS / 10, page, sizeof(page));
+		event_disable(&event);
+		for_each_sample(&event, sample)
+			samples += sample.ip == hitting_load && sample.intr_reg == value[half];
+		EXPECT_GE(samples, at_least(LAPS / 10 / PERIOD - 1));
+	}
+	/* Only a record has them. */
+	attr.precise_ip = 0;
+	EXPECT_EQ(EINVAL, open_errno(attr, -1));
+	attr = precise(LOADS, PERF_SAMPLE_REGS_USER);
+	attr.sample_regs_user = BIT(PERF_REG_X86_XMM9);
 	EXPECT_EQ(EINVAL, open_errno(attr, -1));
 }
 

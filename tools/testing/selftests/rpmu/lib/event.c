@@ -189,6 +189,7 @@ static void parse(const struct perf_event_attr *attr, const struct perf_event_he
 		sample->user_reg = *cursor++;
 	sample->weight = WORD(PERF_SAMPLE_WEIGHT_TYPE);
 	sample->data_src = WORD(PERF_SAMPLE_DATA_SRC);
+	sample->transaction = WORD(PERF_SAMPLE_TRANSACTION);
 	if (WORD(PERF_SAMPLE_REGS_INTR))
 		sample->intr_reg = *cursor++;
 	sample->phys_addr = WORD(PERF_SAMPLE_PHYS_ADDR);

@@ -28,7 +28,7 @@ struct event {
 struct sample {
 	__u16 misc;
 	__u32 pid;
-	__u64 ip, time, addr, period, weight, data_src, phys_addr;
+	__u64 ip, time, addr, period, weight, data_src, transaction, phys_addr;
 	__u64 nr_values, nr_callchain, nr_branches;
 	const __u64 *values, *callchain, *counts;
 	const struct perf_branch_entry *branches;

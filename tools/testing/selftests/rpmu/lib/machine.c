@@ -111,6 +111,15 @@ int first_cpu(const char *pmu)
 	return pmu_has(pmu, "cpus") ? read_number(pmu_path(pmu, "cpus")) : 0;
 }
 
+bool builtin_overlooks_vectors(void)
+{
+	unsigned int subleaves, unused;
+
+	/* Subleaf 4 describes architectural PEBS. */
+	return !strcmp(core_pmu(), "cpu_core") &&
+	       __get_cpuid_count(0x23, 0, &subleaves, &unused, &unused, &unused) && subleaves & 0x10;
+}
+
 unsigned int general_counters(void)
 {
 	unsigned int eax, unused;

@@ -24,6 +24,8 @@ int first_cpu(const char *pmu);
 #define core_cpu() first_cpu(core_pmu())
 /* The current CPU's general counters. */
 unsigned int general_counters(void);
+/* Whether the built-in driver refuses vector registers on core_pmu(), though it has them. */
+bool builtin_overlooks_vectors(void);
 /* The config of one of core_pmu()'s named events, or 0. */
 __u64 named_event(const char *name);
 

@@ -10,6 +10,7 @@
 #include <emmintrin.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "event.h"
 #include "loops.h"
@@ -45,6 +46,14 @@ static inline __u64 roughly(__u64 expected, __u64 count)
 
 #define EXPECT_ABOUT(expected, count) EXPECT_EQ(expected, roughly(expected, count))
 #define ASSERT_ABOUT(expected, count) ASSERT_EQ(expected, roughly(expected, count))
+
+static inline __u64 task_switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw + usage.ru_nivcsw;
+}
 
 /* A real L3 holds all of a big_buffer(). After this, the first visit to each line misses. */
 static inline void evict(const char *buffer)

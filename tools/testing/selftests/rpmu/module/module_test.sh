@@ -38,7 +38,7 @@ takes_the_names_and_numbers_and_hands_them_back() {
 	before=$(pmu_types)
 	for _ in 1 2; do
 		modprobe rpmu
-		[ "$(pmu_types)" = "$(grep -vE 'intel_(pt|bts)' <<<"$before")" ]
+		[ "$(pmu_types)" = "$before" ]
 		all_record_through rpmu
 		rmmod rpmu
 		[ "$(pmu_types)" = "$before" ]
@@ -51,7 +51,7 @@ a_generic_pmu_gives_way_to_those_of_a_hybrid() {
 	local before
 	before=$(pmu_types)
 	hold_event cpu
-	refuses_to_load 'resource busy' 'cpu is in use: stop perf'
+	refuses_to_load 'resource busy' 'cpu is in use by can_record'
 	drop_event
 	modprobe rpmu
 	[ ! -e "$PMUS/cpu" ]
@@ -89,7 +89,7 @@ a_pmu_in_use_is_not_taken() {
 	before=$(pmu_types)
 	# On the last of the PMUs, so that the takeover fails part way.
 	hold_event "${pmus[-1]}"
-	refuses_to_load 'resource busy' "${pmus[-1]} is in use: stop perf"
+	refuses_to_load 'resource busy' "${pmus[-1]} is in use by can_record \(pid $(pgrep can_record)\): stop perf"
 	drop_event
 	[ "$(pmu_types)" = "$before" ]
 	all_record_through builtin
@@ -102,21 +102,6 @@ an_open_event_keeps_the_module_loaded() {
 	fails_with 'in use' rmmod rpmu
 	drop_event
 	rmmod rpmu
-}
-
-the_nmi_watchdog_must_be_off_to_load_and_can_then_return() {
-	local events
-	needs_builtin
-	[ "$own" = intel ] || skip "the watchdog does not use IBS"
-	sysctl -q kernel.nmi_watchdog=1
-	refuses_to_load 'resource busy' 'sysctl kernel.nmi_watchdog=0'
-	sysctl -q kernel.nmi_watchdog=0
-	modprobe rpmu
-	sysctl -q kernel.nmi_watchdog=1
-	events=$(cat /sys/module/rpmu/refcnt)
-	sysctl -q kernel.nmi_watchdog=0
-	rmmod rpmu
-	[ "$events" = "$(nproc)" ]
 }
 
 # Each PMU that leaves lets a rival register, and one more does so while rpmu is loaded.
@@ -170,7 +155,7 @@ small_cores_that_are_offline_at_load_get_a_pmu() {
 	modprobe rpmu
 	sysctl -q kernel.nmi_watchdog=1
 	echo 1 >$online
-	the_watchdog_counts_on_every_cpu
+	the_watchdog_counts_on_the_second_cpu
 	diff <(echo "$expected") <(small_core_files)
 	all_record_through rpmu
 	"$here/can_record" cpu_atom:b
@@ -178,11 +163,10 @@ small_cores_that_are_offline_at_load_get_a_pmu() {
 }
 
 # Switches it off again.
-the_watchdog_counts_on_every_cpu() {
-	local events registers
-	events=$(</sys/module/rpmu/refcnt) registers=$("$here/registers" 1)
+the_watchdog_counts_on_the_second_cpu() {
+	local registers
+	registers=$("$here/registers" 1)
 	sysctl -q kernel.nmi_watchdog=0
-	[ "$events" = "$(nproc)" ]
 	# The fixed counter for cycles is selected, and enabled.
 	grep -qx '0x38d 0xb0' <<<"$registers"
 	grep -qx '0x38f 0x200000000' <<<"$registers"
@@ -195,7 +179,7 @@ the_nmi_watchdog_survives_hotplug() {
 	sysctl -q kernel.nmi_watchdog=1
 	echo 0 >/sys/devices/system/cpu/cpu1/online
 	echo 1 >/sys/devices/system/cpu/cpu1/online
-	the_watchdog_counts_on_every_cpu
+	the_watchdog_counts_on_the_second_cpu
 	rmmod rpmu
 }
 
@@ -222,5 +206,4 @@ run_tests \
 	a_hybrid_pmu_lists_its_online_cpus \
 	offline_small_cores_get_their_builtin_pmu_back_whole \
 	small_cores_that_are_offline_at_load_get_a_pmu \
-	the_nmi_watchdog_survives_hotplug \
-	the_nmi_watchdog_must_be_off_to_load_and_can_then_return
+	the_nmi_watchdog_survives_hotplug

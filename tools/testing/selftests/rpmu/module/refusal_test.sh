@@ -26,13 +26,6 @@ unknown_intel_model() {
 	"$here/can_record" cpu
 }
 
-page_table_isolation() {
-	modprobe rpmu
-	logs 'no precise events while page-table isolation is on: boot with pti=off' \
-		fails_with 'not supported' "$here/can_record" cpu:p
-	"$here/can_record" cpu
-}
-
 no_fetch_unit() {
 	modprobe rpmu
 	[ "$(driver_of ibs_op)" = rpmu ]

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Unloads and loads rpmu $LOAD_CYCLES times, while another process opens events and records.
- * Start with it loaded. The verdict is also the kernel's log.
+ * With the stand-in for KVM loaded, a third runs guests and takes branch snapshots all the while.
+ * Start with rpmu loaded. The verdict is also the kernel's log.
  */
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -9,9 +10,11 @@
 #include "kselftest_harness.h"
 
 #include "event.h"
+#include "guest.h"
 #include "loops.h"
 #include "machine.h"
 #include "random.h"
+#include "snapshot.h"
 
 /* In microseconds. With no gap between events, the PMU would seldom be idle. */
 #define LONGEST_GAP	500000
@@ -66,6 +69,18 @@ static void open_events(struct race *race, const char *pmu)
 	_exit(0);
 }
 
+static void call_what_is_diverted(struct race *race)
+{
+	snapshot_page_faults();
+	while (!race->over) {
+		fault_a_page();
+		if (!enter_guest())
+			_exit(1);
+		usleep(RETRY);
+	}
+	_exit(0);
+}
+
 /* Returns whether an open event has made the call fail. */
 static bool is_refused(struct __test_metadata *_metadata, long result, int busy)
 {
@@ -100,6 +115,8 @@ TEST_F_TIMEOUT(reload, races_with_opening, 7200)
 	ASSERT_NE(MAP_FAILED, race);
 	if (!fork())
 		open_events(race, self->pmu);
+	if (has_mock_kvm() && !fork())
+		call_what_is_diverted(race);
 	for (cycles = 0; cycles < wanted || !race->events[0] || !race->events[1]; cycles++) {
 		while (is_refused(_metadata, syscall(SYS_delete_module, "rpmu", 0), EAGAIN))
 			unloads++;
@@ -111,8 +128,8 @@ TEST_F_TIMEOUT(reload, races_with_opening, 7200)
 		usleep(random() % LONGEST_STAY);
 	}
 	race->over = true;
-	wait(&status);
-	EXPECT_EQ(0, status);
+	while (wait(&status) > 0)
+		EXPECT_EQ(0, status);
 	TH_LOG("%lu load cycles; %lu built-in events refused %lu loads, and %lu of ours %lu unloads",
 	       cycles, race->events[0], loads, race->events[1], unloads);
 }
