@@ -87,7 +87,6 @@ manual() {
 intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
 known_answers='counters_test; lbr_test; pebs_test'
 without_logging='counters_test; lbr_test -f lbr; pebs_test'
-beside_the_core_pmu='topdown_test; rdpmc_test; guests_test; snapshot_test; trace_test'
 
 # answers_on CPU: the commands that check each of its known answers.
 answers_on() {
@@ -105,7 +104,7 @@ on_linux() {
 # neighbours CPU NAME [OPTION...]: what shares the core PMU or its interrupt, under both drivers.
 neighbours() {
 	local tests
-	tests=$(on_each_core "$1" "$beside_the_core_pmu")
+	tests=$(on_each_core "$1" 'topdown_test; rdpmc_test; guests_test; snapshot_test; trace_test')
 	suite "$1-$2" guest --cpu "$1" --driver builtin --append clearcpuid=hypervisor "${@:3}" -- "
 		modprobe kvm_intel; echo '# Driver: builtin'; $tests; modprobe rpmu; echo '# Driver: rpmu'; $tests"
 }
@@ -199,11 +198,13 @@ perf_tests() {
 	done
 }
 
-# churn_test.sh has the system sleep. One LBR test's period would end within each NMI.
+# churn_test.sh has the system sleep. One LBR test's period would end within each NMI, and a system
+# call has more stores than a guest of guests_test.
 debug_suites() {
 	local sampling='sampling_test -T goes_on_after_system_sleep'
 	hurried sapphirerapids-reload-debug --cpu sapphirerapids --slow 8 --kernel debug \
-		--append clearcpuid=hypervisor -- "modprobe kvm_intel; $beside_the_core_pmu
+		--append clearcpuid=hypervisor -- "modprobe kvm_intel
+		topdown_test; rdpmc_test; snapshot_test; trace_test
 		sysctl -q kernel.nmi_watchdog=1; LOAD_CYCLES=200 reload_test; leak_test.sh"
 	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
 		pebs_test; $sampling -v general -v precise"
