@@ -99,6 +99,7 @@ stat_has_topdown() {
 
 stat_gives_the_same_topdown() {
 	local retiring=()
+	[[ $(perf list --raw-dump metricgroup) = *TopdownL1* ]] || skip "perf has no such metrics for this CPU"
 	under_both stat_has_topdown
 	echo "retiring: ${retiring[*]}"
 	[[ ${retiring[0]} -gt 5 && $((retiring[0] - retiring[1])) = ?(-)[0-2] ]]
