@@ -9,14 +9,14 @@
 
 use crate::compat::symbols;
 use crate::ffi::bindings;
-use crate::support::{irq::IrqsOff, percpu::PerCpu};
+use crate::support::irq::IrqsOff;
 use crate::takeover::find_permanent;
 use crate::x86::{
     apic,
     msr::{rdmsr, wrmsr},
-    nmi::{Attachment, Source},
+    nmi::{Attachment, Events, Source},
 };
-use core::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use hw::intel::regs::{
     global_status::TRACE_TOPA_PMI, IA32_PERF_GLOBAL_STATUS, IA32_PERF_GLOBAL_STATUS_RESET,
 };
@@ -29,11 +29,8 @@ pub(super) const BTS: &CStr = c"intel_bts";
 ///
 /// The calls of both PMUs' interrupt handlers are linked.
 struct Traces {
-    /// Each of these is nonzero while its PMU has an event.
-    pt_events: &'static AtomicI32,
+    /// It is nonzero while BTS has an event.
     bts_events: &'static AtomicI32,
-    /// Tells the dispatcher that any CPU may have work for us.
-    everywhere: PerCpu<AtomicU32>,
 }
 
 /// The core counts the events of a PMU that can run only one at a time.
@@ -58,23 +55,14 @@ pub(super) fn serve() -> Result<Option<Attachment>> {
     ]) {
         return Ok(None);
     }
-    let traces = Traces {
-        pt_events: events_of(PT)?,
-        bts_events: events_of(BTS)?,
-        everywhere: PerCpu::new(|_| AtomicU32::new(1))?,
-    };
-    let everywhere = traces.everywhere.as_ptr();
-    // SAFETY: The source owns `everywhere`.
-    unsafe { Attachment::new(Arc::new(traces, GFP_KERNEL)?, everywhere) }.map(Some)
+    let bts_events = events_of(BTS)?;
+    let events = Events::Anywhere([events_of(PT)?, bts_events]);
+    // SAFETY: `events` has no per-CPU pointer.
+    unsafe { Attachment::new(Arc::new(Traces { bts_events }, GFP_KERNEL)?, events) }.map(Some)
 }
 
-impl Traces {
-    /// # Safety
-    ///
-    /// The caller is this CPU's NMI handler.
-    #[cold]
-    #[inline(never)]
-    unsafe fn serve(&self, irqs: IrqsOff<'_>) -> u32 {
+impl Source for Traces {
+    unsafe fn interrupt(&self, irqs: IrqsOff<'_>, _: *mut bindings::pt_regs) -> u32 {
         // This comes first, so that a trace that fills up from now on raises another NMI.
         if !apic::rearm_counter_nmi(irqs) {
             return 0;
@@ -103,16 +91,6 @@ impl Traces {
             unsafe { bindings::rpmu_inc_perf_irq_stat() };
         }
         causes
-    }
-}
-
-impl Source for Traces {
-    unsafe fn interrupt(&self, irqs: IrqsOff<'_>, _: *mut bindings::pt_regs) -> u32 {
-        if self.pt_events.load(Relaxed) | self.bts_events.load(Relaxed) == 0 {
-            return 0;
-        }
-        // SAFETY: The caller is this CPU's NMI handler.
-        unsafe { self.serve(irqs) }
     }
 
     /// The NMI of a counter whose event has gone leaves the APIC's entry masked, and a trace that

@@ -15,7 +15,7 @@ use crate::ffi::bindings;
 use crate::support::{global::Global, irq::IrqsOff, percpu};
 use core::{
     ptr,
-    sync::atomic::{AtomicPtr, AtomicU32, Ordering},
+    sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering},
 };
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 use perf_base::placement::{Slot, Slots, SLOTS};
@@ -35,24 +35,38 @@ pub(crate) trait Source: Send + Sync {
     fn claim_late_nmi(&self, irqs: IrqsOff<'_>) -> bool;
 }
 
+/// What shows that a source has events.
+pub(crate) enum Events {
+    /// The per-CPU set of its counters that have one, which lives as long as the source.
+    OnEachCpu(*mut AtomicU32),
+    /// The numbers of events that two PMUs have, on any CPU.
+    Anywhere([&'static AtomicI32; 2]),
+}
+
 struct Entry {
-    /// The per-CPU set of the source's counters that have an event, which lives as long as it.
-    occupied: *mut AtomicU32,
+    events: Events,
     source: Arc<dyn Source>,
 }
 
-// SAFETY: `occupied` leads only to atomics.
+// SAFETY: `events` leads only to atomics.
 unsafe impl Send for Entry {}
-// SAFETY: `occupied` leads only to atomics, and `source` is `Sync`.
+// SAFETY: `events` leads only to atomics, and `source` is `Sync`.
 unsafe impl Sync for Entry {}
 
 impl Entry {
     /// Spares each NMI the call to a source that has nothing to serve.
     #[inline]
     fn has_events(&self, irqs: IrqsOff<'_>) -> bool {
-        // SAFETY: `Attachment::new` requires that `occupied` is a valid per-CPU pointer while
-        // `source` lives, and this entry keeps `source` alive.
-        unsafe { &*percpu::here(irqs, self.occupied) }.load(Ordering::Acquire) != 0
+        match self.events {
+            Events::OnEachCpu(occupied) => {
+                // SAFETY: `Attachment::new` requires that `occupied` is a valid per-CPU pointer
+                // while `source` lives, and this entry keeps `source` alive.
+                unsafe { &*percpu::here(irqs, occupied) }.load(Ordering::Acquire) != 0
+            }
+            Events::Anywhere([one, other]) => {
+                one.load(Ordering::Relaxed) | other.load(Ordering::Relaxed) != 0
+            }
+        }
     }
 }
 
@@ -199,9 +213,9 @@ pub(crate) struct Attachment {
 impl Attachment {
     /// # Safety
     ///
-    /// `occupied` is a per-CPU pointer that is valid for as long as `source` lives.
-    pub(crate) unsafe fn new(source: Arc<dyn Source>, occupied: *mut AtomicU32) -> Result<Self> {
-        let entry = KBox::new(Entry { occupied, source }, GFP_KERNEL)?;
+    /// A per-CPU pointer in `events` is valid for as long as `source` lives.
+    pub(crate) unsafe fn new(source: Arc<dyn Source>, events: Events) -> Result<Self> {
+        let entry = KBox::new(Entry { events, source }, GFP_KERNEL)?;
         let dispatcher = Dispatcher::new()?;
         let take_lowest = |taken: u32| Some(taken | taken.checked_add(1)?);
         let before = TAKEN.fetch_update(Ordering::AcqRel, Ordering::Acquire, take_lowest);

@@ -3,7 +3,7 @@
 //! Registers a PMU whose counters raise NMIs.
 
 use super::{
-    nmi::{Attachment, Source},
+    nmi::{Attachment, Events, Source},
     nmi_source::NmiSource,
 };
 use crate::ffi::bindings;
@@ -53,7 +53,7 @@ fn attach<P: NmiSource>(instance: &Arc<Instance<P>>) -> Result<InterruptGuard> {
     let interrupts = Arc::new(interrupts, GFP_KERNEL)?;
     let occupied = CpuState::occupied_in(instance.cpus.as_ptr());
     // SAFETY: `occupied` points into the PMU's per-CPU state, which `interrupts` keeps alive.
-    let attachment = unsafe { Attachment::new(interrupts, occupied) }?;
+    let attachment = unsafe { Attachment::new(interrupts, Events::OnEachCpu(occupied)) }?;
     Ok(Arc::new(attachment, GFP_KERNEL)?)
 }
 
