@@ -205,7 +205,8 @@ debug_suites() {
 	hurried sapphirerapids-reload-debug --cpu sapphirerapids --slow 8 --kernel debug \
 		--append clearcpuid=hypervisor -- "modprobe kvm_intel
 		topdown_test; rdpmc_test; snapshot_test; trace_test
-		sysctl -q kernel.nmi_watchdog=1; LOAD_CYCLES=200 reload_test; leak_test.sh"
+		sysctl -q kernel.nmi_watchdog=1; LOAD_CYCLES=200 reload_test; sysctl -q kernel.nmi_watchdog=0
+		leak_test.sh"
 	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
 		pebs_test; $sampling -v general -v precise"
 	on_debug_kernel zen4 "ibs_test; $sampling -v ibs_op -v ibs_fetch
