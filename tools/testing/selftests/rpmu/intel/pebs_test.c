@@ -127,6 +127,8 @@ TEST_F(pebs, a_running_count_includes_the_records_that_wait)
 		counted_loop(10000, &word);
 		ASSERT_ABOUT(i * COUNTED_LOOP_STORES, event_count(&event) / 10000);
 	}
+	/* A task switch can stretch a period, so end well past the last one. */
+	counted_loop(PERIOD / 3 / COUNTED_LOOP_STORES, &word);
 	event_disable(&event);
 	samples = drain(&event);
 	EXPECT_ABOUT(event_count(&event) / PERIOD, samples);
@@ -245,7 +247,8 @@ TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 	events[0] = event_open(attr, NULL);
 	attr.precise_ip = 0;
 	events[1] = event_open(attr, &events[0]);
-	work(&events[0], LAPS);
+	/* A task switch can stretch a period. */
+	work(&events[0], LAPS + PERIOD / 2);
 	for (int i = 0; i < 2; i++) {
 		size_t taken = 0;
 
