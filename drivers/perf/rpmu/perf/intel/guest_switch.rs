@@ -11,14 +11,19 @@
 
 use crate::compat::symbols;
 use crate::ffi::bindings;
-use crate::support::{global::Global, irq::IrqsOff, percpu};
+use crate::support::{irq::IrqsOff, percpu};
 use crate::x86::msr::rdmsr;
-use core::{ptr::NonNull, slice};
+use core::{
+    ptr::NonNull,
+    slice,
+    sync::atomic::{AtomicBool, Ordering::SeqCst},
+};
 use hw::intel::regs::IA32_PERF_GLOBAL_CTRL;
 use kernel::prelude::*;
 
-/// The number of [`GuestSwitch`]es. The call is diverted while there is one.
-static USERS: Global<usize> = Global::new(0);
+/// Whether there is a [`GuestSwitch`]. It is not under the module's mutex, because updating a static
+/// call takes the CPU hotplug lock, which comes before that.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// This CPU's counters that do not simply run on both sides. No NMI uses them.
 pub(super) fn sides(irqs: IrqsOff<'_>) -> *mut bindings::rpmu_guest_sides {
@@ -56,7 +61,8 @@ unsafe extern "C" fn get_msrs(
 ///
 /// # Invariants
 ///
-/// The pointers are the static call's key and trampoline, and this is counted in [`USERS`].
+/// The pointers are the static call's key and trampoline, which is diverted, and this has set
+/// [`IS_TAKEN`].
 pub(super) struct GuestSwitch {
     key: NonNull<c_void>,
     trampoline: NonNull<c_void>,
@@ -68,41 +74,32 @@ unsafe impl Send for GuestSwitch {}
 unsafe impl Sync for GuestSwitch {}
 
 impl GuestSwitch {
-    /// Returns `None` if we cannot find the call, or it does not go to Intel's built-in driver.
+    /// Returns `None` if we cannot find the call, or it does not go to Intel's built-in driver, as
+    /// when there is a switch already.
     pub(super) fn new() -> Option<Self> {
         let key = symbols::find(c"__SCK__x86_pmu_guest_get_msrs")?;
         let trampoline = symbols::find(c"__SCT__x86_pmu_guest_get_msrs")?;
         let builtin = symbols::find(c"intel_guest_get_msrs")?;
+        if IS_TAKEN.swap(true, SeqCst) {
+            return None;
+        }
         // SAFETY: Those are the call's key, trampoline and usual target. `get_msrs` has that one's
-        // signature, and the last `drop` restores the call and waits for its callers.
-        let divert = || unsafe {
+        // signature, and `drop` restores the call and waits for its callers.
+        let is_diverted = unsafe {
             let (key, trampoline) = (key.as_ptr(), trampoline.as_ptr());
             bindings::rpmu_divert_guest_get_msrs(key, trampoline, builtin.as_ptr(), Some(get_msrs))
         };
-        USERS.with(|users| {
-            let is_diverted = *users != 0 || divert();
-            is_diverted.then(|| {
-                *users = users.saturating_add(1);
-                Self { key, trampoline }
-            })
-        })
+        IS_TAKEN.store(is_diverted, SeqCst);
+        is_diverted.then(|| Self { key, trampoline })
     }
 }
 
 impl Drop for GuestSwitch {
     fn drop(&mut self) {
-        USERS.with(|users| {
-            *users = users.saturating_sub(1);
-            if *users == 0 {
-                // SAFETY: By the type's invariant these are the key and trampoline of the call,
-                // which is diverted.
-                unsafe {
-                    bindings::rpmu_restore_guest_get_msrs(
-                        self.key.as_ptr(),
-                        self.trampoline.as_ptr(),
-                    )
-                };
-            }
-        });
+        let (key, trampoline) = (self.key.as_ptr(), self.trampoline.as_ptr());
+        // SAFETY: By the type's invariant these are the key and trampoline of the call, which is
+        // diverted.
+        unsafe { bindings::rpmu_restore_guest_get_msrs(key, trampoline) };
+        IS_TAKEN.store(false, SeqCst);
     }
 }
