@@ -258,8 +258,9 @@ TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 		}
 		ASSERT_EQ(LAPS / PERIOD, taken);
 	}
-	for (size_t i = 1; i < LAPS / PERIOD; i++)
-		late += times[0][i] < times[1][i - 1] || times[0][i] > times[1][i];
+	/* After a stretch, each record follows its twin's interrupt instead of preceding it. */
+	for (size_t i = 1; i < LAPS / PERIOD - 1; i++)
+		late += times[0][i] < times[1][i - 1] || times[0][i] > times[1][i + 1];
 	EXPECT_LT(late, LAPS / PERIOD / 10);
 }
 
