@@ -318,13 +318,14 @@ host_suites() {
 	default_host sapphirerapids host-6.12 --kernel 6.12
 }
 
+# Short suites come first, to report a fault early, and last, to keep both cores busy to the end.
 long_suites() {
-	other_kernels
-	host_suites
-	suite install tools/testing/install/install-test
-	debug_suites
-	suite interleavings tools/testing/host/host-tests interleavings
 	user_suites
 	remaining_pairs
+	debug_suites
+	suite install tools/testing/install/install-test
 	churn_suites
+	suite interleavings tools/testing/host/host-tests interleavings
+	other_kernels
+	host_suites
 }
