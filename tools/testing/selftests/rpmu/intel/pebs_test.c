@@ -237,18 +237,18 @@ TEST_F(pebs, batched_samples_belong_to_the_task_that_took_them)
 TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 {
 	struct perf_event_attr attr = without_skid(LOADS, PERF_SAMPLE_TIME);
-	__u64 times[2][LAPS / PERIOD] = {}, late = 0;
+	__u64 times[2][LAPS / PERIOD] = {}, late = 0, switches;
 	struct event events[2];
 
 	NEEDS_EXACT("two counters must overflow together");
-	/* The built-in driver dates records only by a stable clock, which QEMU's is not. */
-	NEEDS_RPMU(core_pmu());
 	/* The second samples the same loads, and is dated as it interrupts. */
 	events[0] = event_open(attr, NULL);
 	attr.precise_ip = 0;
 	events[1] = event_open(attr, &events[0]);
 	/* A task switch can stretch a period. */
+	switches = task_switches();
 	work(&events[0], LAPS + PERIOD / 2);
+	switches = task_switches() - switches;
 	for (int i = 0; i < 2; i++) {
 		size_t taken = 0;
 
@@ -260,7 +260,7 @@ TEST_F(pebs, batched_samples_have_the_time_of_their_instruction)
 	}
 	/* After a stretch, each record follows its twin's interrupt instead of preceding it. */
 	for (size_t i = 1; i < LAPS / PERIOD - 1; i++)
-		late += times[0][i] < times[1][i - 1] || times[0][i] > times[1][i + 1];
+		late += times[0][i] < times[1][i - 1] || times[0][i] > times[1][i + !!switches];
 	EXPECT_LT(late, LAPS / PERIOD / 10);
 }
 
