@@ -3,8 +3,8 @@
  * Keeps the perf core's hooks patched into the scheduler, and prints the process that does so.
  *
  * The core patches them in and out with breakpoints, as the first event opens and the last closes.
- * If another CPU is translating that code at that moment, QEMU can keep the breakpoint for good,
- * and the guest dies with "Oops: int3".
+ * QEMU can be left with a stale breakpoint, and the model then has it translate the whole guest
+ * afresh, which would hold up the test that is opening the event.
  */
 #define _GNU_SOURCE
 #include <err.h>

@@ -3,7 +3,7 @@
 //! The state of the vCPU whose callback is running.
 
 use super::sys;
-use std::{ffi::CStr, slice, sync::OnceLock};
+use std::{cell::RefCell, ffi::CStr, slice, sync::OnceLock};
 
 #[derive(Clone, Copy)]
 pub enum Register {
@@ -69,6 +69,19 @@ impl Guest {
         // SAFETY: No preconditions.
         let buffer = unsafe { sys::g_byte_array_new() };
         Self { buffer, handles }
+    }
+
+    /// For callbacks that have no `Guest` of their own.
+    ///
+    /// # Safety
+    ///
+    /// The caller is a callback on a vCPU's thread.
+    pub(super) unsafe fn with<R>(run: impl FnOnce(&mut Self) -> R) -> R {
+        thread_local! {
+            // SAFETY: Only `with` uses it, whose caller is a callback on a vCPU's thread.
+            static GUEST: RefCell<Guest> = RefCell::new(unsafe { Guest::new() });
+        }
+        GUEST.with_borrow_mut(run)
     }
 
     fn bytes(&self) -> &[u8] {

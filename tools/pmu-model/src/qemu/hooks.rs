@@ -5,7 +5,7 @@
 //! Watching every instruction and memory access halves QEMU's speed even when the callbacks do
 //! nothing. So the guest boots without that, and is translated afresh when a PMU first runs.
 
-use super::{sys, Guest, Register};
+use super::{breakpoints, sys, Guest, Register};
 use crate::{
     cpu::{
         block::{Block, Kind},
@@ -15,7 +15,6 @@ use crate::{
     options::Options,
 };
 use std::{
-    cell::RefCell,
     ffi::{c_char, c_int, c_uint, c_void, CStr},
     mem::offset_of,
     ptr::null_mut,
@@ -38,7 +37,8 @@ struct Inline {
 
 struct Plugin {
     id: sys::Id,
-    options: Options,
+    /// `None` for a CPU with no modelled PMU.
+    options: Option<Options>,
     scoreboard: AtomicPtr<c_void>,
 }
 
@@ -55,6 +55,16 @@ static TRACING: AtomicBool = AtomicBool::new(false);
 
 fn plugin() -> &'static Plugin {
     PLUGIN.get().expect("the plugin is installed")
+}
+
+fn options() -> &'static Options {
+    plugin().options.as_ref().expect("a PMU is modelled")
+}
+
+/// Drops every translation, as soon as all vCPUs have stopped.
+fn translate_afresh() {
+    // SAFETY: The id is ours, and the hook takes no data.
+    unsafe { sys::qemu_plugin_reset(plugin().id, on_reset, null_mut()) };
 }
 
 fn entry(offset: usize) -> sys::ScoreboardEntry {
@@ -78,15 +88,14 @@ unsafe fn step<R>(index: c_uint, run: impl FnOnce(&mut Vcpu, &mut Guest, usize) 
     state.running = state.vcpu.is_running();
     inline.watched = state.vcpu.needs_watching().into();
     if state.running && !TRACING_WANTED.load(Relaxed) && !TRACING_WANTED.swap(true, Relaxed) {
-        // SAFETY: The id is ours. QEMU defers the reset until every vCPU has stopped.
-        unsafe { sys::qemu_plugin_reset(plugin().id, on_reset, null_mut()) };
+        translate_afresh();
     }
     result
 }
 
 unsafe extern "C" fn on_init(index: c_uint, _: sys::Data) {
     let state = State {
-        vcpu: Vcpu::new(index, &plugin().options),
+        vcpu: Vcpu::new(index, options()),
         // SAFETY: This is a vCPU's callback, and only its later ones use the state.
         guest: unsafe { Guest::new() },
         running: false,
@@ -154,9 +163,10 @@ unsafe extern "C" fn on_memory(index: c_uint, info: u32, address: u64, position:
 }
 
 unsafe extern "C" fn on_translate(handle: sys::Handle, _: sys::Data) {
-    thread_local! {
-        // SAFETY: Only this callback uses it, and translation runs on a vCPU's thread.
-        static GUEST: RefCell<Guest> = RefCell::new(unsafe { Guest::new() });
+    // SAFETY: This is the block's callback, and has registered nothing.
+    unsafe { breakpoints::guard(handle, translate_afresh) };
+    if plugin().options.is_none() {
+        return;
     }
     // SAFETY: The handle is valid during this callback, and the indices are in range.
     let (address, insns) = unsafe {
@@ -166,10 +176,12 @@ unsafe extern "C" fn on_translate(handle: sys::Handle, _: sys::Data) {
         (sys::qemu_plugin_tb_vaddr(handle), insns)
     };
     let tracing = TRACING.load(Relaxed);
-    let (user, physical) = GUEST.with_borrow_mut(|guest| {
+    let locate = |guest: &mut Guest| {
         let user = guest.get(Register::Cs) & 3 != 0;
         (user, tracing.then(|| guest.translate(address).unwrap_or(0)))
-    });
+    };
+    // SAFETY: Translation runs on a vCPU's thread.
+    let (user, physical) = unsafe { Guest::with(locate) };
 
     let mut block = Block::new(user, physical);
     for &insn in &insns {
@@ -217,7 +229,7 @@ unsafe extern "C" fn on_translate(handle: sys::Handle, _: sys::Data) {
                 before(on_after_intercepted as sys::VcpuHook, null_mut());
             }
             follows_intercepted = decoded.kind.is_intercepted(user)
-                && (decoded.kind != Kind::Rdtsc || plugin().options.needs_clock());
+                && (decoded.kind != Kind::Rdtsc || options().needs_clock());
             if follows_intercepted {
                 before(on_intercepted, (&raw const decoded.kind).cast_mut().cast());
             }
@@ -229,8 +241,11 @@ fn register_hooks() {
     let id = plugin().id;
     // SAFETY: The id is ours, and these hooks take no data.
     unsafe {
-        sys::qemu_plugin_register_vcpu_init_cb(id, on_init, null_mut());
         sys::qemu_plugin_register_vcpu_tb_trans_cb(id, on_translate, null_mut());
+        if plugin().options.is_none() {
+            return;
+        }
+        sys::qemu_plugin_register_vcpu_init_cb(id, on_init, null_mut());
         sys::qemu_plugin_register_vcpu_discon_cb(
             id,
             sys::DISCON_INTERRUPT,
@@ -241,7 +256,7 @@ fn register_hooks() {
 }
 
 extern "C" fn on_reset(_: sys::Data) {
-    TRACING.store(true, Relaxed);
+    TRACING.store(TRACING_WANTED.load(Relaxed), Relaxed);
     register_hooks();
 }
 
@@ -262,7 +277,7 @@ unsafe extern "C" fn qemu_plugin_install(
     // SAFETY: QEMU passes `argc` C strings.
     let arg = |i| unsafe { CStr::from_ptr(*argv.add(i)) };
     let args = (0..argc as usize).map(|i| arg(i).to_string_lossy());
-    let options = match Options::parse(args) {
+    let options = match (argc > 0).then(|| Options::parse(args)).transpose() {
         Ok(options) => options,
         Err(message) => {
             eprintln!("pmu-model: {message}");

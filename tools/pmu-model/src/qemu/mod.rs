@@ -2,6 +2,7 @@
 
 //! The boundary with QEMU, and the crate's only unsafe code.
 
+mod breakpoints;
 mod guest;
 mod hooks;
 mod sys;

@@ -57,6 +57,12 @@ extern "C" {
         hook: unsafe extern "C" fn(c_uint, c_int, u64, u64, Data),
         data: Data,
     );
+    pub fn qemu_plugin_register_vcpu_tb_exec_cb(
+        block: Handle,
+        hook: VcpuHook,
+        flags: c_int,
+        data: Data,
+    );
     pub fn qemu_plugin_register_vcpu_tb_exec_cond_cb(
         block: Handle,
         hook: VcpuHook,
@@ -89,6 +95,7 @@ extern "C" {
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
+    pub fn qemu_plugin_insn_vaddr(insn: Handle) -> u64;
     pub fn qemu_plugin_insn_data(insn: Handle, bytes: *mut u8, len: usize) -> usize;
 
     pub fn qemu_plugin_mem_is_store(info: u32) -> bool;
