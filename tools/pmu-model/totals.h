@@ -22,6 +22,9 @@ enum model_total {
 	TOTAL_PMU_ACCESSES,
 	TOTAL_NMIS_RAISED,
 	TOTAL_LBR_XSAVES,
+	/* These two are of user code on CPU 0, from the first model_rank_pages() on. */
+	TOTAL_NEAR_MISSES,
+	TOTAL_FAR_MISSES,
 	/* Not a total: asking for it writes out the profile. */
 	TOTAL_FLUSH_PROFILE = 0x100,
 };
@@ -42,6 +45,15 @@ static inline __u64 model_total(enum model_total total)
 		return 0;
 	__cpuid_count(MODEL_LEAF, total, eax, ebx, ecx, edx);
 	return (__u64)edx << 32 | eax;
+}
+
+/* On CPU 0: returns the misses of its hottest @pages since the last call. */
+static inline __u64 model_rank_pages(unsigned long pages)
+{
+	unsigned long eax = MODEL_LEAF, ecx = 0x102, edx;
+
+	asm volatile("cpuid" : "+a"(eax), "+b"(pages), "+c"(ecx), "=d"(edx));
+	return edx << 32 | eax;
 }
 
 /* Sets one of the options of src/hostility.rs. */

@@ -173,6 +173,7 @@ mod tests {
             size_shift: 3,
         };
         Access {
+            in_huge_page: false,
             request,
             physical: Some(0x9000),
             level,

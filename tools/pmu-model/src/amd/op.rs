@@ -223,7 +223,9 @@ impl OpUnit {
 fn data3(access: &Access) -> u64 {
     when(access.tlb > Tlb::L1, bit(2))
         | when(access.tlb > Tlb::L2, bit(3))
+        | when(access.in_huge_page, bit(4))
         | when(access.level > Level::L1, bit(7))
+        | when(access.request.crosses_lines(), bit(8))
         | when(access.level == Level::Io, bit(14))
         | bit(17)
         | when(access.physical.is_some(), bit(18))

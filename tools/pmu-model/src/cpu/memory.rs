@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! TLBs and three levels of cache, private to one CPU. Every page is taken to be 4 KiB.
+//! TLBs and three levels of cache, private to one CPU.
+
+use crate::cpu::paging::HugePages;
 
 const LINE_SHIFT: u32 = 6;
 const PAGE_SHIFT: u32 = 12;
+const HUGE_PAGE_SHIFT: u32 = 21;
 const WAYS: usize = 8;
 
 /// Set-associative, evicting the least recently used entry.
@@ -61,6 +64,10 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn crosses_lines(&self) -> bool {
+        (self.address % (1 << LINE_SHIFT)) + (1 << self.size_shift) > 1 << LINE_SHIFT
+    }
+
     pub fn shares_line_with(&self, other: &Self) -> bool {
         self.store == other.store && (self.address ^ other.address) >> LINE_SHIFT == 0
     }
@@ -72,6 +79,7 @@ pub struct Access {
     pub physical: Option<u64>,
     pub level: Level,
     pub tlb: Tlb,
+    pub in_huge_page: bool,
 }
 
 impl Access {
@@ -104,6 +112,7 @@ pub enum Side {
 }
 
 pub struct Hierarchy {
+    pub huge_pages: HugePages,
     l1_tlb: [Cache; 2],
     l2_tlb: Cache,
     l1: [Cache; 2],
@@ -117,6 +126,7 @@ impl Hierarchy {
     pub fn new(far_memory: u64) -> Self {
         Self {
             far_memory,
+            huge_pages: HugePages::default(),
             l1_tlb: [Cache::with_entries(64), Cache::with_entries(64)],
             l2_tlb: Cache::with_entries(2048),
             l1: [Cache::with_kib(32), Cache::with_kib(32)],
@@ -128,8 +138,15 @@ impl Hierarchy {
 
     /// `physical` is `None` for device memory.
     pub fn access(&mut self, side: Side, request: Request, physical: Option<u64>) -> Access {
+        let in_huge_page =
+            physical.is_some_and(|physical| self.huge_pages.is_huge(request.address, physical));
+        let shift = if in_huge_page {
+            HUGE_PAGE_SHIFT
+        } else {
+            PAGE_SHIFT
+        };
         // Mixing in the frame tells address spaces apart without watching CR3.
-        let page = (request.address >> PAGE_SHIFT) ^ (physical.unwrap_or(0) >> PAGE_SHIFT << 32);
+        let page = (request.address >> shift) ^ (physical.unwrap_or(0) >> shift << 32);
         let tlb = if self.l1_tlb[side as usize].touch(page) {
             Tlb::L1
         } else if self.l2_tlb.touch(page) {
@@ -150,6 +167,7 @@ impl Hierarchy {
             physical,
             level,
             tlb,
+            in_huge_page,
         }
     }
 }

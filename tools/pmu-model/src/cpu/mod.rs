@@ -5,6 +5,7 @@
 pub mod block;
 pub(crate) mod machine;
 pub mod memory;
+pub(crate) mod paging;
 pub(crate) mod pipeline;
 mod predictor;
 pub(crate) mod vcpu;

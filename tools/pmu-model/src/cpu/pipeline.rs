@@ -31,7 +31,7 @@ pub struct Pipeline {
     /// The current block's accesses, each with its instruction's position.
     accesses: Vec<(usize, Access)>,
     latest: Option<(usize, Request)>,
-    memory: Hierarchy,
+    pub memory: Hierarchy,
     predictor: Predictor,
 }
 

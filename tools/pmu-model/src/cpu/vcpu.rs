@@ -13,6 +13,7 @@ use crate::{
     },
     hostility::{self, Hostility},
     measure::{
+        misses::MissMap,
         nmi_cost::NmiCost,
         profile::Profile,
         totals::{self, Total},
@@ -63,6 +64,8 @@ enum Pending {
         result: Option<u64>,
     },
     OwnBits([u64; 2]),
+    /// What `cpuid` is to return in EDX:EAX.
+    Answer(u64),
     /// QEMU raises #UD for `rdpmc` and `xsaves`, which we undo.
     Undefined {
         len: u64,
@@ -86,6 +89,7 @@ pub struct Vcpu {
     profile: Option<&'static Profile>,
     clock: Clock,
     nmi: Option<NmiCost>,
+    misses: Option<MissMap>,
     pending: Option<Pending>,
     /// Whether a profile is being kept, and the guest has asked for the totals that need it.
     is_measuring: bool,
@@ -107,6 +111,7 @@ impl Vcpu {
             profile: options.profile.as_ref(),
             clock: Clock::default(),
             nmi: None,
+            misses: None,
             pending: None,
             is_measuring: false,
             nmi_held: false,
@@ -194,8 +199,16 @@ impl Vcpu {
                 address: guest.get(Rip),
                 user: block.user,
             };
-            self.pipeline
-                .finish(position, target, |op| self.pmu.retire(op));
+            self.pipeline.finish(position, target, |op| {
+                self.pmu.retire(op);
+                if let Some(misses) = &mut self.misses {
+                    misses.add(op);
+                }
+            });
+            let huge_pages = &mut self.pipeline.memory.huge_pages;
+            if block.user && huge_pages.needs_checking() {
+                huge_pages.check(guest.get(Cr3), |address| guest.peek_physical(address));
+            }
             if let Some(fetch) = self.pipeline.begin(block, target.address) {
                 self.pmu.fetch(&fetch);
             }
@@ -258,6 +271,9 @@ impl Vcpu {
         // NMIs can nest: the return from a fault within one unblocks the next.
         let is_nmi = self.nmi_in_flight && handler_of(guest, NMI_VECTOR) == Some(to);
         self.nmi_in_flight &= !is_nmi;
+        if !is_nmi {
+            self.pipeline.memory.huge_pages.doubt();
+        }
         if let Some(nmi) = &mut self.nmi {
             nmi.nested += 1;
         } else if is_nmi {
@@ -297,10 +313,17 @@ impl Vcpu {
                 if (leaf, index) == (totals::LEAF, totals::SET_HOSTILITY) {
                     set_hostility(guest).expect("a hostile option at RBX");
                 }
-                Some(Pending::Cpuid {
-                    leaf,
-                    subleaf: index,
-                })
+                if (leaf, index) == (totals::LEAF, totals::RANK_PAGES) {
+                    let misses = self.misses.replace(MissMap::default());
+                    Some(Pending::Answer(
+                        misses.unwrap_or_default().best(guest.get(Rbx) as usize),
+                    ))
+                } else {
+                    Some(Pending::Cpuid {
+                        leaf,
+                        subleaf: index,
+                    })
+                }
             }
             Kind::Xsaves => xsaves(pmu.as_mut(), guest),
             Kind::Rdpmc if is_user(guest) && guest.get(Cr4) & CR4_PCE == 0 => None,
@@ -387,6 +410,7 @@ impl Vcpu {
                     set_edx_eax(guest, value);
                 }
             }
+            Pending::Answer(value) => set_edx_eax(guest, value),
             Pending::Rdtsc => self.clock.observe(edx_eax(guest)),
             Pending::OwnBits([mask, bits]) => {
                 let rax = guest.get(Rax);

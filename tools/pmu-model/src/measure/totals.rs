@@ -11,6 +11,8 @@ pub const LEAF: u32 = 0x4fff_0000;
 pub const FLUSH_PROFILE: u32 = 0x100;
 /// The subleaf that sets a hostile option, from the `NAME=HEX` in the 48 bytes at RBX.
 pub const SET_HOSTILITY: u32 = 0x101;
+/// The subleaf that returns the misses of CPU 0's RBX hottest pages, and starts counting afresh.
+pub const RANK_PAGES: u32 = 0x102;
 
 #[derive(Clone, Copy)]
 pub enum Total {
@@ -25,9 +27,12 @@ pub enum Total {
     PmuAccesses,
     NmisRaised,
     LbrXsaves,
+    /// These two are of user code on CPU 0, from the first [`RANK_PAGES`] on.
+    NearMisses,
+    FarMisses,
 }
 
-static TOTALS: [AtomicU64; 9] = [const { AtomicU64::new(0) }; 9];
+static TOTALS: [AtomicU64; 11] = [const { AtomicU64::new(0) }; 11];
 
 impl Total {
     pub fn add(self, amount: u64) {

@@ -27,16 +27,17 @@ pub enum Register {
     R14,
     R15,
     Cr0,
+    Cr3,
     Cr4,
     /// The other vector registers follow it.
     Xmm0,
 }
 
-const NAMES: [&CStr; 37] = [
+const NAMES: [&CStr; 38] = [
     c"rax", c"rbx", c"rcx", c"rdx", c"rsp", c"rip", c"eflags", c"cs", c"rbp", c"rsi", c"rdi",
-    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15", c"cr0", c"cr4", c"xmm0", c"xmm1",
-    c"xmm2", c"xmm3", c"xmm4", c"xmm5", c"xmm6", c"xmm7", c"xmm8", c"xmm9", c"xmm10", c"xmm11",
-    c"xmm12", c"xmm13", c"xmm14", c"xmm15",
+    c"r8", c"r9", c"r10", c"r11", c"r12", c"r13", c"r14", c"r15", c"cr0", c"cr3", c"cr4", c"xmm0",
+    c"xmm1", c"xmm2", c"xmm3", c"xmm4", c"xmm5", c"xmm6", c"xmm7", c"xmm8", c"xmm9", c"xmm10",
+    c"xmm11", c"xmm12", c"xmm13", c"xmm14", c"xmm15",
 ];
 
 /// QEMU's handles are small integers, the same on every vCPU.
