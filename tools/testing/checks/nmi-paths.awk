@@ -14,10 +14,10 @@ BEGIN {
 		"|irq_work_queue|perf_event_update_userpage|__SCT__rpmu_perf_(event_(overflow|account_interrupt)" \
 		"|prepare_sample|sample_event_took)|__x86_return_thunk|__fentry__" \
 		"|__SCT__rpmu_intel_((pt|bts)_interrupt|bts_(dis|en)able_local)" \
-		"|__stack_chk_fail|__x86_indirect_thunk_.*)$"
+		"|__task_pid_nr_ns|__stack_chk_fail|__x86_indirect_thunk_.*)$"
 	# The calls through a pointer: to the sources above, the APIC, the paravirtual interrupt flag, and
 	# an event's own handler.
-	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_(read|write)$|^take_snapshot$|pebs::drain|state::Sampling"
+	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_(read|write)$|^take_snapshot$|pebs::drain|state::Sampling|::emit_batch$"
 }
 
 function complain(message) {

@@ -10,10 +10,10 @@ workloads := $(project)/samples/workloads
 
 TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
 TEST_GEN_PROGS += counters_test lbr_test pebs_test intel_compare_test
-TEST_GEN_PROGS += ibs_filter_test lbr_xsave_test reload_test storm_test
+TEST_GEN_PROGS += ibs_filter_test ibs_gather_test lbr_xsave_test reload_test storm_test
 TEST_GEN_PROGS += guests_test rdpmc_test snapshot_test topdown_test trace_test
 TEST_PROGS := $(wildcard core/*_test.sh) module/module_test.sh module/leak_test.sh
-TEST_GEN_PROGS_EXTENDED := bench can_record fuzz kexec misbehave registers
+TEST_GEN_PROGS_EXTENDED := bench can_record fuzz kexec misbehave misser registers tier_meter
 TEST_GEN_PROGS_EXTENDED += allocation_test misuse_test takeover_test
 TEST_PROGS_EXTENDED := $(wildcard command/*_test.sh) $(wildcard intel/*_test.sh)
 TEST_PROGS_EXTENDED += module/kexec_test.sh module/refusal_test.sh helpers/run-clients.sh

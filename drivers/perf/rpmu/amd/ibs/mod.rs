@@ -2,7 +2,9 @@
 
 //! AMD IBS: probes it, and registers `ibs_op` and `ibs_fetch`.
 
+mod gather;
 mod pmu;
+mod refusals;
 
 use hw::amd::ibs::{self, Fetch, Ibs, Op, Unit, Unusable};
 use kernel::prelude::*;
@@ -84,7 +86,7 @@ impl Setup<'_> {
             ..Description::new(U::NAME, self.module, files)
         };
         let pmu = UnitPmu::new(self.ibs, self.lvt_offset)?;
-        Registration::with_nmi(description, pmu).map(Some)
+        Registration::with_nmi_and_timer(description, pmu).map(Some)
     }
 }
 

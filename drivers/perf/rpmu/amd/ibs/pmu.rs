@@ -2,12 +2,16 @@
 
 //! One IBS unit, as a PMU with a single counter.
 
+use super::{
+    gather::{self, Batches},
+    refusals::RefusalLog,
+};
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use hw::amd::ibs::{self, Config, Ibs, Raw, Unit};
+use hw::amd::ibs::{self, Config, Ibs, Raw, Record, Unit};
 use kernel::prelude::*;
 use perf::{
     abi::sample, apic::ExtendedNmi, msr::Claim, Accepted, Active, Fault, Lease, Local, NmiSource,
-    OnDemand, Pmu, Request, Sample, Sampler, Sched, Slot, Slots,
+    OnDemand, Pmu, Polled, Request, Sample, Sampler, Sched, Slot, Slots,
 };
 
 const ONLY_SLOT: Slot = Slot::new(0);
@@ -16,11 +20,15 @@ pub(super) struct UnitPmu<U> {
     ibs: Ibs,
     lvt_offset: u8,
     registers: OnDemand<Claim<U>>,
+    batches: OnDemand<Batches>,
+    refusals: RefusalLog,
 }
 
 pub(super) struct Event<U: Unit> {
     config: Config,
     registers: Lease<Claim<U>>,
+    /// Only an event that gathers has these.
+    batches: Option<Lease<Batches>>,
 }
 
 #[derive(Default)]
@@ -35,6 +43,8 @@ impl<U: Unit> UnitPmu<U> {
             ibs,
             lvt_offset,
             registers: OnDemand::new()?,
+            batches: OnDemand::new()?,
+            refusals: RefusalLog::default(),
         })
     }
 }
@@ -47,13 +57,21 @@ impl<U: Unit> Pmu for UnitPmu<U> {
 
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event<U>>> {
         let privileged = request.attr.sample_type & sample::RAW != 0 && request.may_see_kernel();
-        let (config, period) =
-            Config::new::<U>(&self.ibs, &request.attr, privileged).map_err(perf::errno)?;
+        let (config, period) = Config::explained::<U>(&self.ibs, &request.attr, privileged)
+            .map_err(|objection| self.refusals.report(U::NAME, &request.attr, objection))?;
         let registers = self.registers.lease(|| Claim::new(crate::NAME))?;
+        let batches = config
+            .gathers()
+            .then(|| self.batches.lease(Batches::new))
+            .transpose()?;
         Ok(Accepted {
             period: Some(period),
             ..Accepted::new(
-                Event { config, registers },
+                Event {
+                    config,
+                    registers,
+                    batches,
+                },
                 Slots::only(ONLY_SLOT),
                 U::limits(self.ibs.caps),
             )
@@ -65,6 +83,16 @@ impl<U: Unit> Pmu for UnitPmu<U> {
             .admits(period)
             .then_some(())
             .ok_or(EINVAL)
+    }
+
+    fn needs_polling(&self, event: &Event<U>) -> bool {
+        event.batches.is_some()
+    }
+
+    fn removed(&self, cx: Sched<'_, Self>, event: Active<'_, Self>) {
+        if let Some(batches) = &event.batches {
+            gather::flush(batches, &cx.sampler(), event);
+        }
     }
 
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) {
@@ -108,6 +136,18 @@ impl<U: Unit> Pmu for UnitPmu<U> {
     }
 }
 
+impl<U: Unit> Polled for UnitPmu<U> {
+    const INTERVAL: u64 = gather::LONGEST_WAIT;
+
+    fn poll(&self, cx: Sampler<'_, Self>) {
+        for event in cx.local.events() {
+            if let Some(batches) = &event.batches {
+                gather::flush(batches, &cx, event);
+            }
+        }
+    }
+}
+
 impl<U: Unit> NmiSource for UnitPmu<U> {
     type Scratch = Raw;
 
@@ -124,22 +164,30 @@ impl<U: Unit> NmiSource for UnitPmu<U> {
         };
 
         let mut overflow = cx.overflow(event, event.hw_period());
-        if let Some(due) = overflow.due() {
-            match U::read_sample(
-                &registers,
-                &self.ibs,
-                config,
-                &pending,
-                cx.interrupted_user(),
-                raw,
-            ) {
-                Some(report) => due.emit(
-                    Sample::new()
-                        .exact_ip(report.ip)
-                        .memory(report.memory)
-                        .raw(raw.words()),
-                ),
-                None => due.discard(),
+        let user = || cx.interrupted_user();
+        match (overflow.due(), &event.batches) {
+            (None, _) => {}
+            (Some(due), None) => {
+                match U::read_sample(&registers, &self.ibs, config, &pending, user(), raw) {
+                    Some(report) => due.emit(
+                        Sample::new()
+                            .exact_ip(report.ip)
+                            .memory(report.memory)
+                            .raw(raw.words()),
+                    ),
+                    None => due.discard(),
+                }
+            }
+            // A guest's address would mean something else in the process that runs it.
+            (Some(due), Some(batches)) => {
+                match U::read_record(&registers, &self.ibs, config, user()) {
+                    Some(record) if user() || !cx.interrupted_guest() => {
+                        due.keep();
+                        let pid = cx.process(event);
+                        gather::keep(batches, &cx, event, &Record { pid, ..record });
+                    }
+                    _ => due.discard(),
+                }
             }
         }
         if let Some(hw_period) = overflow.finish() {

@@ -9,6 +9,7 @@
 #include <linux/kallsyms.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
+#include <linux/pid_namespace.h>
 #include <linux/sched/clock.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -122,6 +123,10 @@ const struct attribute *const *rpmu_group_attributes(const struct attribute_grou
 bool rpmu_device_has_file(struct device *dev, const char *directory, const struct attribute *attr);
 ssize_t rpmu_show_attribute(const struct attribute *attr, char *page);
 struct device *rpmu_pmu_null_dev(void);
+
+bool rpmu_current_is_vcpu(void);
+pid_t rpmu_current_tgid(void);
+pid_t rpmu_current_tgid_in(struct pid_namespace *ns);
 
 void rpmu_allow_user_read(struct perf_event *event);
 void rpmu_perf_sample_data_init(struct perf_sample_data *data, u64 period);

@@ -239,6 +239,21 @@ struct device *rpmu_pmu_null_dev(void)
 	return PMU_NULL_DEV;
 }
 
+bool rpmu_current_is_vcpu(void)
+{
+	return current->flags & PF_VCPU;
+}
+
+pid_t rpmu_current_tgid(void)
+{
+	return task_tgid_nr(current);
+}
+
+pid_t rpmu_current_tgid_in(struct pid_namespace *ns)
+{
+	return task_tgid_nr_ns(current, ns);
+}
+
 void rpmu_allow_user_read(struct perf_event *event)
 {
 	event->hw.flags |= PERF_EVENT_FLAG_USER_READ_CNT;

@@ -3,8 +3,14 @@
 //! The first argument of each hook, whose type proves what context the hook is running in.
 
 use super::{
-    driver::Pmu, event::Active, fault::Fault, instance::Instance, overflow::Overflow,
-    schedule::CpuState, stats::Outcome,
+    driver::Pmu,
+    event::Active,
+    fault::Fault,
+    instance::Instance,
+    overflow::{self, Overflow},
+    sample::Sample,
+    schedule::CpuState,
+    stats::Outcome,
 };
 use crate::arch;
 use crate::ffi::bindings;
@@ -164,6 +170,51 @@ impl<'a, P: Pmu> Sampler<'a, P> {
     pub fn interrupted_user(&self) -> bool {
         // SAFETY: By the type's invariant, `regs` is null or valid.
         unsafe { self.regs.as_ref() }.is_some_and(arch::user_mode)
+    }
+
+    /// Whether the interrupted task is running a virtual CPU, so that what the hardware has sampled
+    /// may be a guest's.
+    #[inline]
+    pub fn interrupted_guest(&self) -> bool {
+        // SAFETY: The helper only reads the current task's flags.
+        unsafe { bindings::rpmu_current_is_vcpu() }
+    }
+
+    /// The current process, by its number for whoever opened `event`. It is zero for a process
+    /// outside their PID namespace.
+    #[inline]
+    pub fn process(&self, event: Active<'_, P>) -> u32 {
+        let raw = event.event().as_raw();
+        // SAFETY: The event is alive, and keeps its parent alive.
+        let namespace = unsafe {
+            let opened = Some((*raw).parent).filter(|parent| !parent.is_null());
+            (*opened.unwrap_or(raw)).ns
+        };
+        // The task itself holds its number in the first namespace, which saves a lookup.
+        let number = if namespace == &raw mut bindings::init_pid_ns {
+            // SAFETY: The helper only reads a field of the current task.
+            unsafe { bindings::rpmu_current_tgid() }
+        } else {
+            // SAFETY: The event keeps its namespace alive. The lookup takes no lock, and the core
+            // does the same in an NMI.
+            unsafe { bindings::rpmu_current_tgid_in(namespace) }
+        };
+        number as u32
+    }
+
+    /// Hands the core one raw sample, with no address, in place of those that the driver has
+    /// [kept](crate::Due::keep). An event that is stopped, or being removed, can still have one.
+    #[inline(never)]
+    pub fn emit_batch(&self, event: Active<'_, P>, words: &[u32]) {
+        if !event.event().private().sampling {
+            return;
+        }
+        let sample = Sample::new().at(0, false, None).raw(words);
+        let must_stop = overflow::deliver(self, event, sample, event.period(), false);
+        let counter = self.local.counter_of(event.event());
+        if let Some(counter) = counter.filter(|_| must_stop.unwrap_or(0) != 0) {
+            counter.stop();
+        }
     }
 
     /// Reports an overflow whose event has been stopped or removed since.

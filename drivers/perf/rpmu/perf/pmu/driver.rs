@@ -94,6 +94,11 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         false
     }
 
+    /// Whether [`Polled::poll`] must run while the event has a counter.
+    fn needs_polling(&self, _event: &Self::Event) -> bool {
+        true
+    }
+
     /// What lets user space read the counters of events that do not sample. It is asked as the PMU
     /// is registered, whose events then cannot be revoked.
     ///
@@ -179,12 +184,12 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     fn cpu_offline(&self, _cx: Sched<'_, Self>) {}
 }
 
-/// A PMU whose counters cannot interrupt, and so are looked at from a timer.
+/// A PMU that is looked at from a timer: its counters cannot interrupt, or it keeps samples back.
 pub trait Polled: Pmu {
     /// The nanoseconds between looks, of which there are at least 10,000.
     const INTERVAL: u64;
 
     /// Reports each counter that has finished its hardware period. It runs in the timer's interrupt
-    /// while the CPU has an event.
+    /// while the CPU has an event that [needs it](Pmu::needs_polling).
     fn poll(&self, cx: Sampler<'_, Self>);
 }

@@ -14,7 +14,7 @@ pub(crate) mod instance;
 pub(crate) mod late;
 mod open;
 pub(crate) mod overflow;
-mod poll;
+pub(crate) mod poll;
 pub(crate) mod registration;
 pub(crate) mod request;
 pub(crate) mod sample;

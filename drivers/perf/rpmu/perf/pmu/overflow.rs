@@ -77,10 +77,22 @@ impl<P: Pmu> Due<'_, P> {
     /// Drops the sample. It still counts towards throttling and the tuning of the frequency.
     #[inline(always)]
     pub fn discard(self) {
+        self.account(Outcome::Filtered);
+    }
+
+    /// Says that the driver has kept the sample, to hand it over with others through
+    /// [`Sampler::emit_batch`]. It counts towards throttling and the tuning of the frequency now.
+    #[inline(always)]
+    pub fn keep(self) {
+        self.account(Outcome::Delivered);
+    }
+
+    #[inline(always)]
+    fn account(&self, outcome: Outcome) {
         let event = self.overflow.event.event().as_raw();
         // SAFETY: The event is active on this CPU, whose interrupts are off.
         let must_stop = unsafe { bindings::rpmu_perf_event_account_interrupt(event) };
-        self.conclude(Outcome::Filtered, must_stop);
+        self.conclude(outcome, must_stop);
     }
 
     /// Hands the sample to the core, which may call the driver's [`Local`](crate::Local) hooks.
@@ -94,36 +106,49 @@ impl<P: Pmu> Due<'_, P> {
     #[inline(always)]
     pub fn emit_one(self, sample: Sample<'_>, is_last: bool) -> Option<Self> {
         let Overflow { cx, event, .. } = self.overflow;
-        let (event, frame) = (event.event().as_raw(), cx.frame());
-        // SAFETY: The frame is this CPU's. An NMI that comes between the read and the write leaves
-        // the flag as it found it.
-        if unsafe { (&raw const (*frame).is_taken).read_volatile() } {
-            return None;
-        }
-        // SAFETY: The event is active on this CPU, whose interrupts are off. The registers are the
-        // sampler's, and the flag makes the frame ours. `sample` lives until the core has finished
-        // with it.
-        let must_stop = unsafe {
-            (&raw mut (*frame).is_taken).write_volatile(true);
-            compiler_fence(SeqCst);
-            let (data, regs) = sample.build(frame, event, self.period, cx.regs);
-            // Only `perf_event_overflow()` runs a BPF program and counts down a refresh, so an
-            // event that has either cannot go straight to its handler.
-            let is_plain = || {
-                (&raw const (*event).event_limit.counter).read_volatile() == 0
-                    && (&raw const (*event).prog).read_volatile().is_null()
-            };
-            let must_stop = match (*event).overflow_handler {
-                Some(handler) if !is_last && is_plain() => {
-                    handler(event, data, regs);
-                    0
-                }
-                _ => bindings::rpmu_perf_event_overflow(event, data, regs),
-            };
-            (&raw mut (*frame).is_taken).write_volatile(false);
-            must_stop
-        };
+        let must_stop = deliver(cx, *event, sample, self.period, is_last)?;
         self.conclude(Outcome::Delivered, must_stop);
         (!is_last && !self.overflow.counter().state().is_stopped()).then_some(self)
+    }
+}
+
+/// Hands `sample` to the core, and returns whether the event must stop. With `is_interrupt` it
+/// counts towards throttling. Returns `None` if it would overwrite a sample that is being built.
+#[inline(always)]
+pub(super) fn deliver<P: Pmu>(
+    cx: &Sampler<'_, P>,
+    event: Active<'_, P>,
+    sample: Sample<'_>,
+    period: u64,
+    is_interrupt: bool,
+) -> Option<i32> {
+    let (event, frame) = (event.event().as_raw(), cx.frame());
+    // SAFETY: The frame is this CPU's. An NMI that comes between the read and the write leaves
+    // the flag as it found it.
+    if unsafe { (&raw const (*frame).is_taken).read_volatile() } {
+        return None;
+    }
+    // SAFETY: The event is active on this CPU, whose interrupts are off. The registers are the
+    // sampler's, and the flag makes the frame ours. `sample` lives until the core has finished
+    // with it.
+    unsafe {
+        (&raw mut (*frame).is_taken).write_volatile(true);
+        compiler_fence(SeqCst);
+        let (data, regs) = sample.build(frame, event, period, cx.regs);
+        // Only `perf_event_overflow()` runs a BPF program and counts down a refresh, so an
+        // event that has either cannot go straight to its handler.
+        let is_plain = || {
+            (&raw const (*event).event_limit.counter).read_volatile() == 0
+                && (&raw const (*event).prog).read_volatile().is_null()
+        };
+        let must_stop = match (*event).overflow_handler {
+            Some(handler) if !is_interrupt && is_plain() => {
+                handler(event, data, regs);
+                0
+            }
+            _ => bindings::rpmu_perf_event_overflow(event, data, regs),
+        };
+        (&raw mut (*frame).is_taken).write_volatile(false);
+        Some(must_stop)
     }
 }

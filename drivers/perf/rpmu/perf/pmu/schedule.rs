@@ -287,7 +287,8 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
             if event.private().sees_task_switches {
                 bindings::rpmu_perf_sched_cb_inc(local.instance.pmu.get());
             }
-            if let Some(timers) = &local.instance.timers {
+            let needs_polling = |_: &_| local.instance.driver.needs_polling(&event);
+            if let Some(timers) = local.instance.timers.as_ref().filter(needs_polling) {
                 timers.start(local.irqs_off(), local.instance.pmu.get().cast());
             }
         }

@@ -9,7 +9,9 @@ use super::{
 use crate::ffi::bindings;
 use crate::pmu::{
     context::Local,
+    driver::Polled,
     instance::Instance,
+    poll,
     registration::{Description, InterruptGuard, Registration},
     schedule::CpuState,
 };
@@ -63,5 +65,17 @@ impl<P: NmiSource> Registration<P> {
         Self::new(description, driver, None, |instance| {
             attach(instance).map(Some)
         })
+    }
+}
+
+impl<P: NmiSource + Polled> Registration<P> {
+    /// Registers a PMU whose counters raise NMIs, and that is also polled.
+    pub fn with_nmi_and_timer(description: Description, driver: P) -> Result<Self> {
+        Self::new(
+            description,
+            driver,
+            Some(poll::timers::<P>()?),
+            |instance| attach(instance).map(Some),
+        )
     }
 }

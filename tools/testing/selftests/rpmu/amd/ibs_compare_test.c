@@ -72,6 +72,8 @@ static struct perf_event_attr random_attr(int op, int fetch)
 	attr.exclude_user = one_in(8);
 	attr.exclude_kernel = one_in(4);
 	attr.exclude_hv = one_in(10);
+	/* Only the built-in driver needs swfilt for those. */
+	attr.config2 |= attr.exclude_user || attr.exclude_kernel || attr.exclude_hv;
 	attr.exclude_idle = one_in(30);
 	attr.exclude_host = one_in(30);
 	attr.exclude_guest = one_in(30);

@@ -20,6 +20,10 @@
 #define STORE_FILTER	BIT(1)
 #define BRANCH_FILTER	BIT(2)
 #define ADDR_VALID	BIT(3)
+#define TLB_MISS	BIT(4)
+#define LOCKED		BIT(5)
+#define MISALIGNED	BIT(6)
+#define HITM		BIT(7)
 #define MIN_LATENCY(n)	((__u64)(n) << 16)
 #define DATA_SRC(mask)	((__u64)(mask) << 32)
 
@@ -75,6 +79,18 @@ static __u64 sources_of(const struct sample *sample)
 	}
 }
 
+static __u64 qualities_of(const struct sample *sample)
+{
+	union perf_mem_data_src source = { .val = sample->data_src };
+	bool is_access = !(source.mem_op & PERF_MEM_OP_NA);
+	bool is_cached = sources_of(sample) & (BIT(L3) | BIT(NEAR_CACHE) | BIT(FAR_CACHE));
+
+	return (source.mem_dtlb & PERF_MEM_TLB_MISS ? TLB_MISS : 0) |
+	       (source.mem_lock & PERF_MEM_LOCK_LOCKED ? LOCKED : 0) |
+	       (is_access && sample->ibs[OP_DATA3] & BIT(8) ? MISALIGNED : 0) |
+	       (is_cached && source.mem_snoop & PERF_MEM_SNOOP_HITM ? HITM : 0);
+}
+
 static bool matches(const struct perf_event_attr *attr, const struct sample *sample)
 {
 	__u64 data3 = sample->ibs[OP_DATA3], terms = attr->config3;
@@ -83,6 +99,7 @@ static bool matches(const struct perf_event_attr *attr, const struct sample *sam
 
 	return (!(terms & 7) || terms & kinds) &&
 	       (!(terms & ADDR_VALID) || (sample->addr && data3 & BIT(18))) &&
+	       !(terms & (TLB_MISS | LOCKED | MISALIGNED | HITM) & ~qualities_of(sample)) &&
 	       sample->weight >= (terms >> 16 & 0xffff) &&
 	       (!(terms >> 32) || terms >> 32 & sources_of(sample)) &&
 	       (!(attr->config & L3_MISS_ONLY) || sources_of(sample) & misses);
@@ -152,6 +169,7 @@ TEST_F_TIMEOUT(filter, each_term_and_some_together, 300)
 		LOAD_FILTER, STORE_FILTER, BRANCH_FILTER, LOAD_FILTER | STORE_FILTER,
 		STORE_FILTER | BRANCH_FILTER, ADDR_VALID, MIN_LATENCY(1), MIN_LATENCY(512),
 		STORE_FILTER | ADDR_VALID, BRANCH_FILTER | DATA_SRC(BIT(L1)),
+		TLB_MISS, LOCKED, MISALIGNED, LOAD_FILTER | LOCKED | MISALIGNED,
 		LOAD_FILTER | ADDR_VALID | MIN_LATENCY(100) | DATA_SRC(~BIT(L2) & (BIT(SOURCES) - 1)),
 	};
 
@@ -168,9 +186,23 @@ TEST_F_TIMEOUT(filter, each_data_source, 300)
 	EXPECT_GE(seen, 9);
 }
 
+TEST_F(filter, modified_lines_where_the_cpu_reports_them)
+{
+	struct perf_event_attr attr = {
+		.type = pmu_type("ibs_op"), .config3 = HITM, .sample_period = REPLAY_PERIOD,
+	};
+
+	/* Of the modelled CPUs, only Zen 3 has the erratum. */
+	if (shell("grep -q '^cpu family.*25' /proc/cpuinfo") && !(ibs_caps() & CAP_ZEN4)) {
+		EXPECT_EQ(EINVAL, open_errno(attr, -1));
+		return;
+	}
+	EXPECT_GT(CHECK(.config3 = HITM), 0);
+}
+
 TEST_F(filter, works_for_an_ordinary_user)
 {
-	EXPECT_GT(CHECK(.config3 = LOAD_FILTER | ADDR_VALID, .config2 = 1, .exclude_kernel = 1), 5);
+	EXPECT_GT(CHECK(.config3 = LOAD_FILTER | ADDR_VALID, .exclude_kernel = 1), 5);
 }
 
 TEST_F(filter, l3missonly_in_software)
@@ -202,9 +234,10 @@ TEST_F(filter, dropped_samples_are_throttled)
 TEST_F(filter, unknown_bits_and_contradictions_are_refused)
 {
 	static const __u64 refused[][2] = {
-		{ 0, BIT(4) }, { 0, BIT(48) }, { 0, DATA_SRC(BIT(SOURCES)) },
+		{ 0, BIT(9) }, { 0, BIT(48) }, { 0, DATA_SRC(BIT(SOURCES)) },
 		{ 0, STORE_FILTER | MIN_LATENCY(1) }, { 0, STORE_FILTER | DATA_SRC(BIT(LOCAL_RAM)) },
 		{ 0, MIN_LATENCY(1) | DATA_SRC(BIT(L1)) }, { L3_MISS_ONLY, DATA_SRC(BIT(L3)) },
+		{ 0, HITM | STORE_FILTER }, { 0, HITM | DATA_SRC(BIT(LOCAL_RAM)) }, { 0, IBS_GATHER },
 	};
 	struct perf_event_attr attr = { .type = pmu_type("ibs_op"), .sample_period = REPLAY_PERIOD };
 

@@ -47,6 +47,34 @@ mem_reports_the_level() {
 	grep -qE 'L1 hit.*hitting_loop' listing
 }
 
+# The built-in driver refuses each of these.
+user_code_is_sampled_without_swfilt() {
+	local event
+	[ "$(driver_of ibs_op)" = rpmu ] || skip "needs rpmu's IBS"
+	perf mem record -U -- --quiet -o mem.data -c 50000 cache-misses 1
+	perf c2c record -u -- --quiet -o c2c.data -c 50000 cache-misses 1
+	perf record -e cycles:up --quiet -o precise.data -c 50000 cache-misses 1
+	# shellcheck disable=SC2064 # The old value is wanted.
+	trap "sysctl -q kernel.perf_event_paranoid=$(sysctl -n kernel.perf_event_paranoid)" EXIT
+	sysctl -q kernel.perf_event_paranoid=2
+	chmod 777 .
+	for event in l3missonly=1 op-dram-loads; do
+		setpriv --reuid 65534 env HOME=/ perf record -e ibs_op/$event/ --quiet --no-buildid \
+			-o $event.data -c 50000 cache-misses 1
+	done
+	for event in mem c2c precise l3missonly=1 op-dram-loads; do
+		perf script --force -i $event.data -F ip,sym |
+			awk '/missing_loop/ { found++ } /^ *ffff/ { kernel++ } END { exit !found || kernel }'
+	done
+}
+
+refused_terms_are_explained_once() {
+	[ "$(driver_of ibs_op)" = rpmu ] || skip "needs rpmu's IBS"
+	logs 'rpmu: refused an ibs_op event: only loads have a latency' \
+		fails_with . record -e ibs_op/store_filter=1,min_latency=5/ true
+	[ "$(grep -c refused <<<"$log")" = 1 ]
+}
+
 c2c_counts_the_loads() {
 	needs_ibs
 	perf c2c record -- --quiet -o perf.data -c 50000 cache-misses 5
@@ -138,6 +166,6 @@ lbr=(branch_counters_are_shown_for_each_branch precise_branch_counters_are_shown
 case ${1:-} in
 ibs) run_tests "${ibs[@]}" ;;
 lbr) run_tests "${lbr[@]}" ;;
-'') run_tests "${ibs[@]}" "${lbr[@]}" ;;
+'') run_tests "${ibs[@]}" user_code_is_sampled_without_swfilt refused_terms_are_explained_once "${lbr[@]}" ;;
 *) run_tests "$@" ;;
 esac

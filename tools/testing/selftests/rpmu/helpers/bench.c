@@ -83,6 +83,9 @@ static struct event open_case(const char *name)
 		return open_with_bpf_filter();
 	if (!strcmp(name, "l3miss"))
 		return open_ibs(BIT(16), 0, FIELD(ADDR) | FIELD(DATA_SRC));
+	/* The built-in driver cannot gather, so it gives the samples of the case above. */
+	if (!strcmp(name, "gathered"))
+		return is_rpmu("ibs_op") ? open_ibs(BIT(16), IBS_GATHER, FIELD(RAW)) : open_case("l3miss");
 	if (!strcmp(name, "instructions"))
 		return event_open(user_event(INSTRUCTIONS, 0), NULL);
 	if (!strcmp(name, "lbr") || !strcmp(name, "precise"))

@@ -55,10 +55,12 @@ static void choose_ibs(struct perf_event_attr *attr, bool op)
 {
 	attr->config = op ? some_of(BIT(16) | BIT(19)) : PICK(0, 0, BIT(57), BIT(59));
 	attr->config1 = one_in(8) ? PICK(128, 2048, BIT(12)) : 0;
-	attr->config3 = op && one_in(3) ? some_of(0xf | BIT(22) | 0x27ULL << 32) : 0;
+	attr->config3 = op && one_in(3) ? some_of(0xff | BIT(22) | 0x27ULL << 32) : 0;
 	attr->config2 = attr->exclude_kernel || attr->exclude_user;
 	if (one_in(3))
 		attr->sample_type = FIELD(RAW);
+	if (op && attr->sample_type == FIELD(RAW) && one_in(2))
+		attr->config3 |= IBS_GATHER;
 }
 
 static void choose_core(struct perf_event_attr *attr)

@@ -176,9 +176,11 @@ static void parse(const struct perf_event_attr *attr, const struct perf_event_he
 	if (type & PERF_SAMPLE_RAW) {
 		sample->raw_size = *cursor;
 		sample->ibs_caps = *cursor++ >> 32;
-		if (sample->raw_size > sizeof(sample->ibs) + 4)
+		sample->raw = take(&cursor, sample->raw_size / 8);
+		if (sample->raw_size <= sizeof(sample->ibs) + 4)
+			memcpy(sample->ibs, sample->raw, sample->raw_size & ~7);
+		else if (!(attr->config3 & IBS_GATHER))
 			errx(1, "%u bytes of raw data", sample->raw_size);
-		memcpy(sample->ibs, take(&cursor, sample->raw_size / 8), sample->raw_size & ~7);
 	}
 	sample->nr_branches = WORD(PERF_SAMPLE_BRANCH_STACK);
 	sample->branches = (const void *)take(&cursor, 3 * sample->nr_branches);

@@ -17,6 +17,9 @@
 #define LOADS		0x81d0
 #define STORES		0x82d0
 
+/* In config3. */
+#define IBS_GATHER	BIT(8)
+
 struct event {
 	struct perf_event_attr attr;
 	int fd;
@@ -35,6 +38,8 @@ struct sample {
 	/* For IBS: the capabilities, then the registers. */
 	__u32 raw_size, ibs_caps;
 	__u64 ibs[9];
+	/* All that follows the capabilities. */
+	const void *raw;
 	/* The registers, if the event asks for exactly one. */
 	__u64 user_reg, intr_reg;
 };

@@ -11,7 +11,7 @@
 
 use super::{
     caps::{Cap, Caps, Ibs},
-    regs::{op_data2::*, op_data3::*},
+    regs::{op_data::RIP_INVALID, op_data2::*, op_data3::*},
 };
 use perf_base::{
     abi::memory::{level, lock, op, snoop, tlb, Source},
@@ -78,13 +78,19 @@ static ZEN4_DATA_SOURCES: [DataSrc; 9] = [
     /* 8: extension memory */ DataSrc::memory(level::CXL, level::CXL | level::OTHER_NODE),
 ];
 
+/// Whether `IbsOpRip` is valid, by the value of `IbsOpData`.
+#[inline]
+pub(super) fn has_rip(data: u64, caps: Caps) -> bool {
+    !caps.has(Cap::RipInvalid) || data & RIP_INVALID == 0
+}
+
 /// The value of `IbsOpData3`.
 #[derive(Clone, Copy)]
 pub(super) struct Data3(pub(super) u64);
 
 impl Data3 {
     #[inline]
-    fn any(self, flags: u64) -> bool {
+    pub(super) fn any(self, flags: u64) -> bool {
         self.0 & flags != 0
     }
 
@@ -144,6 +150,39 @@ impl Data3 {
             (false, _) => Some(level::L1),
             (true, false) => Some(level::L2),
             (true, true) => None,
+        }
+    }
+
+    /// Whether the page tables were walked.
+    #[inline]
+    pub(super) fn misses_tlb(self, caps: Caps) -> bool {
+        self.tlb(caps) == tlb::L2_MISS
+    }
+
+    /// The logarithm of the page's size, or zero if that is not known.
+    #[inline(always)]
+    pub(super) fn page_shift(self, caps: Caps) -> u8 {
+        // Before Zen 5 the size is given only as a kind of TLB hit.
+        let (is_2m, is_1g, is_known) = if caps.has(Cap::TlbPageSize) {
+            (
+                DC_L1_TLB_HIT_2M,
+                DC_L1_TLB_HIT_1G,
+                self.any(DC_PHY_ADDR_VALID),
+            )
+        } else {
+            let is_2m = DC_L1_TLB_HIT_2M | DC_L2_TLB_HIT_2M;
+            let is_1g = DC_L1_TLB_HIT_1G | DC_L2_TLB_HIT_1G;
+            (
+                is_2m,
+                is_1g,
+                self.any(is_2m | is_1g) || !self.any(DC_L2_TLB_MISS),
+            )
+        };
+        match (is_known, self.any(is_2m), self.any(is_1g)) {
+            (true, false, false) => 12,
+            (true, true, false) => 21,
+            (true, false, true) => 30,
+            _ => 0,
         }
     }
 

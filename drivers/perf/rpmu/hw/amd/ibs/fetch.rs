@@ -6,6 +6,7 @@ use super::{
     caps::{Cap, Caps, Ibs},
     config::Config,
     control::{Layout, Pending},
+    objection::{object, Objection},
     regs::{
         ctl::MAX_CNT, fetch_ctl, fetch_ctl2, Fetch, IBS_FETCH_CTL, IBS_FETCH_CTL2,
         IBS_FETCH_LIN_AD, IBS_FETCH_PHYS_AD, IC_IBS_EXTD_CTL,
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::msr::{Access, Msr};
 use perf_base::{
-    abi::{sample, Attr, Refusal},
+    abi::{sample, Attr},
     bits::{when, Field},
     period::Limits,
 };
@@ -59,9 +60,13 @@ impl Unit for Fetch {
         MAX_CNT.mask | fetch_ctl::RAND_EN | when(caps.has(Cap::Zen4), fetch_ctl::L3_MISS_ONLY)
     }
 
-    fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal> {
+    fn add_terms(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Objection> {
         let latency = when(ibs.caps.has(Cap::FetchLatency), FETCHLAT.get(attr.config1));
-        Refusal::Invalid.when(!matches!(latency, 0 | 128..=1920) || attr.config3 != 0)?;
+        object(
+            !matches!(latency, 0 | 128..=1920),
+            "fetchlat must be from 128 to 1920",
+        )?;
+        object(attr.config3 != 0, "only ibs_op has terms in config3")?;
         config.control2 |= fetch_ctl2::LAT_FILTER.put(latency / 128);
         config.fetch_latency = latency;
         Ok(())

@@ -5,11 +5,16 @@
 use super::{
     caps::Ibs,
     data_source::{self, Data3},
-    regs::{op_data, Op, IBS_OP_DATA, IBS_OP_DATA2, IBS_OP_DATA3},
+    objection::{object, Objection},
+    regs::{
+        op_data,
+        op_data3::{DC_LOCKED_OP, DC_MIS_ACC},
+        Op, IBS_OP_DATA, IBS_OP_DATA2, IBS_OP_DATA3,
+    },
 };
 use crate::msr::Access;
 use perf_base::{
-    abi::{memory::level, Refusal},
+    abi::memory::level,
     bits::{bit, when, Field},
 };
 
@@ -19,6 +24,11 @@ const STORES: u64 = bit(1);
 const BRANCHES: u64 = bit(2);
 const KINDS: u64 = LOADS | STORES | BRANCHES;
 const ADDRESS_VALID: u64 = bit(3);
+const TLB_MISS: u64 = bit(4);
+const LOCKED: u64 = bit(5);
+const MISALIGNED: u64 = bit(6);
+const MODIFIED: u64 = bit(7);
+const QUALITIES: u64 = TLB_MISS | LOCKED | MISALIGNED | MODIFIED;
 const MIN_LATENCY: Field = Field::new(31, 16);
 const SOURCES: Field = Field::new(47, 32);
 
@@ -43,9 +53,11 @@ const HITS: u64 = L1 | L2 | L3;
 const CERTAIN_L3_MISSES: u64 = FAR_CACHE | LOCAL_RAM | REMOTE_RAM | IO;
 /// The hardware follows only loads out of the core.
 const SOURCES_OF_STORES: u64 = L1 | L2 | UNCACHED | FILL_BUFFER | UNKNOWN;
+/// The hardware gives the state of a line only for these.
+const SHARED_CACHES: u64 = L3 | NEAR_CACHE | FAR_CACHE;
 
-#[inline]
-fn sources_of(level: u64) -> u64 {
+#[inline(always)]
+pub(super) fn sources_of(level: u64) -> u64 {
     match level {
         level::L1 => L1,
         level::L2 => L2,
@@ -80,6 +92,8 @@ pub(super) struct Implied {
 pub(super) struct Filter {
     kinds: u64,
     needs_address: bool,
+    /// Bits of [`QUALITIES`], all of which must hold.
+    qualities: u64,
     pub(super) min_latency: u64,
     sources: u64,
 }
@@ -94,21 +108,45 @@ pub(super) struct Seen {
 
 impl Filter {
     /// Returns `None` if every op passes. Refuses terms that cannot hold together.
-    pub(super) fn new(config3: u64, implied: &Implied) -> Result<Option<Self>, Refusal> {
-        let known = KINDS | ADDRESS_VALID | MIN_LATENCY.mask | SOURCES.put(ANY_SOURCE);
-        Refusal::Invalid.when(config3 & !known != 0)?;
+    pub(super) fn new(
+        ibs: &Ibs,
+        config3: u64,
+        implied: &Implied,
+    ) -> Result<Option<Self>, Objection> {
+        let known = KINDS | ADDRESS_VALID | QUALITIES | MIN_LATENCY.mask | SOURCES.put(ANY_SOURCE);
+        object(
+            config3 & !known != 0,
+            "config3 or data_src has a bit with no meaning",
+        )?;
         let mut filter = Self {
             kinds: config3 & KINDS,
             needs_address: config3 & ADDRESS_VALID != 0,
+            qualities: config3 & QUALITIES,
             min_latency: MIN_LATENCY.get(config3).max(implied.min_latency),
             sources: SOURCES.get(config3),
         };
+        if filter.qualities & MODIFIED != 0 {
+            object(
+                ibs.errata.no_cache_state,
+                "hitm needs the state of a line, which this CPU does not report",
+            )?;
+            filter.sources = filter.wanted_sources() & SHARED_CACHES;
+            object(
+                filter.sources == 0,
+                "hitm needs L3 or another cache in data_src",
+            )?;
+        }
         if implied.l3_misses_in_software {
             filter.sources = filter.wanted_sources() & CERTAIN_L3_MISSES;
-            Refusal::Invalid.when(filter.sources == 0)?;
+            object(
+                filter.sources == 0,
+                "on this CPU l3missonly keeps only loads from DRAM, I/O or another node",
+            )?;
         }
         // The older terms alone are accepted in any combination, as by the built-in driver.
-        Refusal::Invalid.when(config3 != 0 && filter.contradicts(implied))?;
+        if config3 != 0 {
+            filter.check_consistency(implied)?;
+        }
         Ok(Some(filter).filter(|filter| *filter != Self::default()))
     }
 
@@ -119,15 +157,30 @@ impl Filter {
         }
     }
 
-    fn contradicts(&self, implied: &Implied) -> bool {
+    fn check_consistency(&self, implied: &Implied) -> Result<(), Objection> {
         let allows = |kind| self.kinds == 0 || self.kinds & kind != 0;
         let allows_loads = allows(LOADS) && !implied.stores;
-        let impossible_sources = when(implied.l3_misses, HITS)
-            | when(self.min_latency != 0, L1)
-            | when(!allows_loads, !SOURCES_OF_STORES);
-        self.wanted_sources() & !impossible_sources == 0
-            || self.min_latency != 0 && !allows_loads
-            || implied.stores && !allows(STORES)
+        object(
+            implied.stores && !allows(STORES),
+            "strmst keeps only stores, which the other terms leave out",
+        )?;
+        object(
+            self.min_latency != 0 && !allows_loads,
+            "only loads have a latency, and the other terms leave them out",
+        )?;
+
+        let mut sources = self.wanted_sources() & !when(implied.l3_misses, HITS);
+        object(
+            sources == 0,
+            "l3missonly leaves out every source in data_src",
+        )?;
+        sources &= !when(self.min_latency != 0, L1);
+        object(sources == 0, "a load that hits L1 has no latency")?;
+        sources &= !when(!allows_loads, !SOURCES_OF_STORES);
+        object(
+            sources == 0,
+            "only loads have a source beyond L2, and the other terms leave them out",
+        )
     }
 
     /// Whether the event names a source that the hardware's L3 miss filter would hide.
@@ -141,6 +194,16 @@ impl Filter {
         (has_address || !self.needs_address)
             && (data3.is_access() || self.sources == 0)
             && u64::from(data3.miss_latency().unwrap_or(0)) >= self.min_latency
+            && (self.qualities == 0 || self.admits_qualities(ibs, data3))
+    }
+
+    /// Leaves [`MODIFIED`] until the source is known.
+    #[inline(always)]
+    fn admits_qualities(&self, ibs: &Ibs, data3: Data3) -> bool {
+        let found = when(data3.misses_tlb(ibs.caps), TLB_MISS)
+            | when(data3.any(DC_LOCKED_OP), LOCKED)
+            | when(data3.any(DC_MIS_ACC), MISALIGNED);
+        data3.is_access() && self.qualities & !(found | MODIFIED) == 0
     }
 
     /// Returns `None` as soon as a register shows that the pending op is not wanted.
@@ -168,8 +231,9 @@ impl Filter {
             seen.data2 = data3
                 .needs_data2(ibs)
                 .then(|| registers.read(&IBS_OP_DATA2));
-            let (level, _) = data_source::origin(ibs, seen.data2.unwrap_or(0), data3);
+            let (level, is_modified) = data_source::origin(ibs, seen.data2.unwrap_or(0), data3);
             (sources_of(level) & self.sources != 0).then_some(())?;
+            (is_modified || self.qualities & MODIFIED == 0).then_some(())?;
         }
         Some(seen)
     }

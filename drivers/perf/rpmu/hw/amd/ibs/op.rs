@@ -8,6 +8,8 @@ use super::{
     control::{Layout, Pending},
     data_source::{self, Data3},
     filter::{Filter, Implied, Seen},
+    gather::{self, Record, GATHER},
+    objection::{object, Objection},
     regs::{
         ctl::{MAX_CNT, MAX_CNT_EXT},
         op_ctl::{self, L3_MISS_ONLY},
@@ -23,7 +25,7 @@ use crate::{
 use perf_base::{
     abi::{
         memory::{Access as MemoryAccess, Latency},
-        sample, Attr, Refusal,
+        sample, Attr,
     },
     bits::{bit, when, Field},
     period::Limits,
@@ -49,6 +51,11 @@ impl Unit for Op {
         File::new(c"store_filter", "config3:1", Cap::Op),
         File::new(c"branch_filter", "config3:2", Cap::Op),
         File::new(c"addr_valid", "config3:3", Cap::Op),
+        File::new(c"tlb_miss", "config3:4", Cap::Op),
+        File::new(c"locked", "config3:5", Cap::Op),
+        File::new(c"misaligned", "config3:6", Cap::Op),
+        File::new(c"hitm", "config3:7", Cap::Op),
+        File::new(c"gather", "config3:8", Cap::Op),
         File::new(c"min_latency", "config3:16-31", Cap::Op),
         File::new(c"data_src", "config3:32-47", Cap::Op),
     ];
@@ -59,6 +66,10 @@ impl Unit for Op {
         File::new(c"op-branches", "branch_filter=1", Cap::Op),
         File::new(c"op-addresses", "addr_valid=1", Cap::Op),
         File::new(c"op-slow-loads", "min_latency=200", Cap::Op),
+        File::new(c"op-tlb-misses", "tlb_miss=1", Cap::Op),
+        File::new(c"op-locked", "locked=1", Cap::Op),
+        File::new(c"op-misaligned", "misaligned=1", Cap::Op),
+        File::new(c"op-hitm-loads", "hitm=1", Cap::Op),
         File::new(c"op-l3-misses", "l3missonly=1,addr_valid=1", Cap::Op),
         File::new(c"op-dram-loads", "l3missonly=1,data_src=0x60", Cap::Op),
         File::new(c"op-remote-loads", "l3missonly=1,data_src=0x50", Cap::Op),
@@ -98,9 +109,12 @@ impl Unit for Op {
             | L3_MISS_ONLY
     }
 
-    fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal> {
+    fn add_terms(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Objection> {
         let ldlat = when(ibs.caps.has(Cap::LoadLatency), LDLAT.get(attr.config1));
-        Refusal::Invalid.when(!matches!(ldlat, 0 | 128..=2048))?;
+        object(
+            !matches!(ldlat, 0 | 128..=2048),
+            "ldlat must be from 128 to 2048; min_latency has no such limit",
+        )?;
         let latency_brings_l3 = ibs.errata.latency_needs_l3_miss;
         config.control |= when(ldlat != 0 && latency_brings_l3, L3_MISS_ONLY);
         let l3_misses = config.control & L3_MISS_ONLY != 0;
@@ -112,7 +126,8 @@ impl Unit for Op {
         };
         config.control &= !when(implied.l3_misses_in_software, L3_MISS_ONLY);
         config.control2 |= when(implied.stores, op_ctl2::STRM_ST_FILTER);
-        config.filter = Filter::new(attr.config3, &implied)?;
+        config.filter = Filter::new(ibs, attr.config3 & !GATHER, &implied)?;
+        config.gathers = gather::is_wanted(attr)?;
 
         // The hardware keeps loads that are slower than so many steps of 128 cycles.
         let filter = config.filter.unwrap_or_default();
@@ -195,8 +210,7 @@ impl Unit for Op {
 
         let rip = registers.read(&IBS_OP_RIP);
         let data = seen.data.unwrap_or_else(|| registers.read(&IBS_OP_DATA));
-        let ip =
-            (!ibs.caps.has(Cap::RipInvalid) || data & op_data::RIP_INVALID == 0).then_some(rip);
+        let ip = data_source::has_rip(data, ibs.caps).then_some(rip);
         if config.excludes(ip, interrupted_user) {
             return None;
         }
@@ -261,5 +275,15 @@ impl Unit for Op {
             }),
         });
         Some(Report { ip, memory })
+    }
+
+    #[inline(always)]
+    fn read_record(
+        registers: &impl Access<Self>,
+        ibs: &Ibs,
+        config: &Config,
+        interrupted_user: bool,
+    ) -> Option<Record> {
+        Record::read(registers, ibs, config, interrupted_user)
     }
 }

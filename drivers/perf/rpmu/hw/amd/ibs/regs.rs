@@ -146,13 +146,20 @@ pub(crate) mod op_data3 {
     pub(crate) const ST_OP: u64 = bit(1);
     pub(crate) const DC_L1_TLB_MISS: u64 = bit(2);
     pub(crate) const DC_L2_TLB_MISS: u64 = bit(3);
+    /// From Zen 5 these two are one field: the page is of 4 KiB, 2 MiB or 1 GiB.
+    pub(crate) const DC_L1_TLB_HIT_2M: u64 = bit(4);
+    pub(crate) const DC_L1_TLB_HIT_1G: u64 = bit(5);
+    pub(crate) const DC_L2_TLB_HIT_2M: u64 = bit(6);
     pub(crate) const DC_MISS: u64 = bit(7);
+    /// The access crosses a cache line.
+    pub(crate) const DC_MIS_ACC: u64 = bit(8);
     pub(crate) const DC_UC_MEM_ACC: u64 = bit(14);
     pub(crate) const DC_LOCKED_OP: u64 = bit(15);
     /// The miss joined one that was already outstanding.
     pub(crate) const DC_MISS_NO_MAB_ALLOC: u64 = bit(16);
     pub(crate) const DC_LIN_ADDR_VALID: u64 = bit(17);
     pub(crate) const DC_PHY_ADDR_VALID: u64 = bit(18);
+    pub(crate) const DC_L2_TLB_HIT_1G: u64 = bit(19);
     pub(crate) const L2_MISS: u64 = bit(20);
     pub(crate) const SW_PF: u64 = bit(21);
     pub(crate) const DC_MISS_LAT: Field = Field::new(47, 32);

@@ -6,6 +6,8 @@ use super::{
     caps::{Cap, Caps, Ibs},
     config::Config,
     control::{Layout, Pending},
+    gather::Record,
+    objection::Objection,
 };
 use crate::msr::{Access, Msr, Set};
 use perf_base::{
@@ -57,8 +59,13 @@ pub trait Unit: Set + Sized {
     /// The registers that `caps` promises, each with the settings that we may write to it.
     fn registers(caps: Caps) -> impl Iterator<Item = (Msr<Self>, u64)>;
 
-    /// Adds the filters of `config1` and `config3` to `config`.
-    fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal>;
+    /// Adds the terms of `config1` and `config3` to `config`.
+    fn add_terms(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Objection>;
+
+    #[doc(hidden)]
+    fn add_filters(ibs: &Ibs, attr: &Attr, config: &mut Config) -> Result<(), Refusal> {
+        Self::add_terms(ibs, attr, config).map_err(|objection| objection.refusal)
+    }
 
     /// How far it had counted when its control register held `control`, with no sample pending.
     fn progress(caps: Caps, control: u64) -> u64;
@@ -75,6 +82,18 @@ pub trait Unit: Set + Sized {
         interrupted_user: bool,
         raw: &mut Raw,
     ) -> Option<Report>;
+
+    /// Like [`Unit::read_sample`], for an event that [gathers](Config::gathers). The caller adds
+    /// the process.
+    #[inline(always)]
+    fn read_record(
+        _registers: &impl Access<Self>,
+        _ibs: &Ibs,
+        _config: &Config,
+        _interrupted_user: bool,
+    ) -> Option<Record> {
+        None
+    }
 }
 
 /// A decoded sample.
