@@ -8,26 +8,10 @@
  */
 #include <linux/mempolicy.h>
 #include <signal.h>
-#include <stdint.h>
-#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "count.h"
-
-#define PAGE		4096
-#define LINES		64
-#define MAX_NODES	64
-
-/* Every access is also a store, so a move that lost one would show. */
-struct line {
-	uint64_t visits, pattern[7];
-};
-
-struct page {
-	struct line lines[LINES];
-};
+#include "pages.h"
 
 static struct page *buffer, **order;
 static size_t pages, hot_pages;
@@ -36,13 +20,6 @@ static _Atomic int stopped;
 static void stop(int signal)
 {
 	stopped = signal;
-}
-
-/* A number below @limit, from a fixed sequence. */
-static inline size_t pick(uint64_t *state, size_t limit)
-{
-	*state = *state * 6364136223846793005 + 1442695040888963407;
-	return (__uint128_t)*state * limit >> 64;
 }
 
 static void bind_to_node(const char *name)
@@ -75,63 +52,20 @@ static void choose_hot_pages(void)
 	}
 }
 
-static void fill(void)
-{
-	for (struct line *line = buffer->lines; line < buffer[pages].lines; line++) {
-		for (int i = 0; i < 7; i++)
-			line->pattern[i] = (uintptr_t)&line->pattern[i];
-	}
-}
-
 static uint64_t work(void)
 {
 	uint64_t state = 2, visits = 0;
 
 	while (!stopped) {
-		for (int i = 0; i < 5; i++, visits++) {
-			size_t line = pick(&state, (i ? hot_pages : pages) * LINES);
-
-			order[line / LINES]->lines[line % LINES].visits++;
-		}
+		for (int i = 0; i < 5; i++, visits++)
+			visit(order, i ? hot_pages : pages, &state);
 	}
 	return visits;
 }
 
-static void check(uint64_t visits)
-{
-	for (struct line *line = buffer->lines; line < buffer[pages].lines; line++) {
-		visits -= line->visits;
-		for (int i = 0; i < 7; i++) {
-			if (line->pattern[i] != (uintptr_t)&line->pattern[i])
-				errx(1, "the data at %p has changed", (void *)line);
-		}
-	}
-	if (visits)
-		errx(1, "stores were lost");
-	puts("the data is intact");
-}
-
-static void print_nodes(void)
-{
-	size_t counts[MAX_NODES][2] = {};
-	int *nodes = calloc(pages, sizeof(*nodes));
-
-	if (!nodes || syscall(SYS_move_pages, 0, pages, order, NULL, nodes, 0))
-		err(1, "move_pages");
-	for (size_t i = 0; i < pages; i++) {
-		if (nodes[i] >= 0 && nodes[i] < MAX_NODES)
-			counts[nodes[i]][i >= hot_pages]++;
-	}
-	for (int node = 0; node < MAX_NODES; node++) {
-		if (counts[node][0] || counts[node][1])
-			printf("node %d has %zu hot and %zu cold pages\n", node, counts[node][0],
-			       counts[node][1]);
-	}
-	free(nodes);
-}
-
 int main(int argc, char **argv)
 {
+	struct pages all;
 	uint64_t visits;
 
 	pages = (count_argument(argc, argv, 1, 128) << 20) / PAGE;
@@ -145,7 +79,8 @@ int main(int argc, char **argv)
 	if (argc > 2)
 		bind_to_node(argv[2]);
 	choose_hot_pages();
-	fill();
+	all = (struct pages){ buffer, order, pages };
+	fill(&all);
 
 	signal(SIGTERM, stop);
 	signal(SIGINT, stop);
@@ -155,7 +90,7 @@ int main(int argc, char **argv)
 	fflush(stdout);
 	visits = work();
 
-	print_nodes();
-	check(visits);
+	print_nodes(&all, 0, hot_pages);
+	check(&all, visits);
 	return 0;
 }

@@ -20,6 +20,8 @@ all:
 install: $(if $(shell command -v $(firstword $(CARGO))),all)
 	install -D -t $(root)/bin $(built)/rpmu
 	install -D -m 644 modprobe.conf $(root)/lib/modprobe.d/rpmu.conf
+	sed 's|@bindir@|$(prefix)/bin|' rpmu-tier.service | \
+		install -D -m 644 /dev/stdin $(root)/lib/systemd/system/rpmu-tier.service
 	install -D -m 644 -t $(root)/share/man/man1 $(manual)/*.1
 	install -D -m 644 $(manual)/rpmu.bash $(root)/share/bash-completion/completions/rpmu
 	install -D -m 644 -t $(root)/share/zsh/$(zsh_functions) $(manual)/_rpmu

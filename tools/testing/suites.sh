@@ -138,13 +138,16 @@ quick_suites() {
 		suite "$cpu-rpmu" guest --cpu $cpu -- "$(on_each_core $cpu "$known_answers")"
 	done
 	suite sapphirerapids-rpmu guest --cpu sapphirerapids --smp 1 -- "$without_logging"
-	suite zen4-perf guest -- \
-		'allocator_test.sh an_op_register; perf_tool_test.sh l3missonly_finds_the_missing_loop'
+	suite zen4-perf guest -- 'allocator_test.sh an_op_register; ibs_gather_test
+		perf_tool_test.sh l3missonly_finds_the_missing_loop user_code_is_sampled_without_swfilt \
+		refused_terms_are_explained_once'
 	suite lunarlake-churn guest --cpu lunarlake -- 'churn_test.sh; reload_test'
 	compare sierraforest pantherlake zen2 zen4 zen6
 	filters zen3
-	suite zen4-hot guest --numa -- \
-		'hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits bad_input_names_the_remedy'
+	suite zen4-hot guest --numa -- 'hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits \
+		a_full_node_is_not_tried ends_a_command_as_timeout_does bad_input_names_the_remedy'
+	suite zen4-tier guest --numa -- 'tier_test.sh follows_huge_pages_without_splitting_them \
+		respects_a_binding_and_moves_shared_pages_only_if_asked bad_input_names_the_remedy'
 	suite zen4-status guest --driver builtin -- \
 		'selftest_test.sh; status_test.sh open_events owners_of_registers parameters lockdown'
 	suite tools tools/testing/guest/tools-test
@@ -209,7 +212,7 @@ debug_suites() {
 		leak_test.sh"
 	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
 		pebs_test; $sampling -v general -v precise"
-	on_debug_kernel zen4 "ibs_test; $sampling -v ibs_op -v ibs_fetch
+	on_debug_kernel zen4 "ibs_test; ibs_gather_test; $sampling -v ibs_op -v ibs_fetch
 		allocator_test.sh an_op_register the_rust_api_works"
 }
 
@@ -244,13 +247,19 @@ user_suites() {
 		'status_test.sh describes_lunarlake_under_each_driver
 		selftest_test.sh passes_and_restores_the_machine'
 	manual zen4 'quickstart loading ibs filters allocator'
-	manual zen4 'hot status' --numa
+	manual zen4 'hot tier status' --numa
 	manual sierraforest intel
 	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
+	suite zen4-tier guest --numa -- tier_test.sh
+	for cpu in zen4 sapphirerapids; do
+		suite "$cpu-tier-builtin" guest --cpu $cpu --numa --driver builtin -- \
+			'tier_test.sh follows_huge_pages_without_splitting_them'
+	done
+	suite lunarlake-tier guest --cpu lunarlake --numa -- 'tier_test.sh follows_huge_pages_without_splitting_them'
 	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
 
 	perf_tests sierraforest 'perf stat tests'
-	perf_tests zen4 'AMD IBS via core pmu' 'AMD IBS software filtering'
+	perf_tests zen4 'AMD IBS via core pmu'
 	suite zen4-perf-both guest --driver builtin -- \
 		'perf_tool_test.sh ibs; modprobe rpmu; perf_tool_test.sh ibs'
 	for cpu in "${intel_cpus[@]}"; do
@@ -290,7 +299,8 @@ other_kernels() {
 		on_linux 6.12 $cpu table -- "$(tools/testing/guest/kernels-test $cpu)"
 	done
 	on_linux 6.12 zen3 tools -- 'modprobe rpmu; hot_test.sh works_where_software_filters_the_misses'
-	on_linux 6.12 zen5 tools --numa -- 'modprobe rpmu; perf_tool_test.sh ibs
+	on_linux 6.12 zen5 tools --numa -- 'modprobe rpmu; perf_tool_test.sh ibs; ibs_gather_test
+		tier_test.sh follows_huge_pages_without_splitting_them
 		hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits
 		clock_test.sh; allocator_test.sh an_op_register the_rust_api_works'
 	on_linux 6.12 sierraforest tools -- 'modprobe rpmu; perf_tool_test.sh lbr'

@@ -2,13 +2,13 @@
 
 //! The command line, from which the help, the man pages and the completions are made.
 
-use crate::commands::{hot, selftest, status};
+use crate::commands::{hot, selftest, status, tier};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
 /// Inspect, use and check the rpmu PMU driver
 #[derive(Parser)]
-#[command(name = "rpmu", version, disable_help_subcommand = true)]
+#[command(name = "rpmu", version)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -20,22 +20,84 @@ pub enum Command {
     ///
     /// Works with or without the module, and changes nothing. Only root sees the owners of the
     /// registers, the sample statistics and other users' open events.
+    #[command(after_long_help = examples("status"))]
     Status(status::Options),
     /// Rank pages by L3 misses, and move the hottest to a faster node
     ///
     /// Samples the loads and stores of user code with AMD IBS. On a terminal the table is live.
     /// Runs until the process exits, a limit is reached, or Ctrl-C. A SIZE is in bytes, or ends in
     /// K, M, G or T. A TIME is in seconds, or ends in ms, s, m or h.
+    #[command(override_usage = "rpmu hot [OPTIONS] [-a | -p PID | -- COMMAND...]")]
+    #[command(after_long_help = examples("hot"))]
     Hot(hot::Options),
+    /// Keep the hottest pages on the fast nodes, and the rest on the slow ones
+    ///
+    /// Samples L3 misses with AMD IBS or Intel PEBS, and promotes and demotes pages until it is
+    /// stopped or its targets have gone. It needs root. On a terminal the report is live. A SIZE is
+    /// in bytes, or ends in K, M, G or T. A TIME is in seconds, or ends in ms, s, m or h.
+    #[command(override_usage = "rpmu tier [OPTIONS] [-a | -p PID... | --cgroup PATH...]")]
+    #[command(after_long_help = examples("tier"))]
+    Tier(tier::Options),
     /// Compare rpmu with the built-in driver on this machine, and write a report
     ///
     /// Says what it will do and asks first. Runs the hardware kselftests under both drivers, times
     /// a sample under each, and restores the machine's state. The exit status is 0 only if rpmu
     /// passed. A bug in an NMI handler takes the machine down: use one that you can afford to lose.
+    #[command(after_long_help = examples("selftest"))]
     Selftest(selftest::Options),
     /// Write the man pages and the completions
     #[command(hide = true)]
     WriteManual { directory: PathBuf },
+}
+
+/// Command lines, each with what it does.
+const EXAMPLES: [(&str, &str); 10] = [
+    (
+        "rpmu status",
+        "Say whether the module can be loaded, and what perf can record",
+    ),
+    ("rpmu status --json", "Say the same to a script"),
+    (
+        "rpmu hot -- ./prog",
+        "Show which pages of a program miss L3",
+    ),
+    (
+        "rpmu hot -a -d 10 --json",
+        "Watch every process for ten seconds",
+    ),
+    (
+        "rpmu hot -p 1234 --promote 0 --budget 1G",
+        "Move at most 1 GiB of a process's hottest pages to node 0",
+    ),
+    (
+        "rpmu tier --dry-run",
+        "Show what tiering the whole machine would do",
+    ),
+    (
+        "rpmu tier -p 1234 5678 --capacity 16G",
+        "Give two processes 16 GiB of fast memory between them",
+    ),
+    (
+        "rpmu tier --cgroup system.slice/redis-server.service --json",
+        "Tier a service, and report to a script",
+    ),
+    (
+        "rpmu tier --fast 0 --slow 2 --cpu-budget 1",
+        "Name the nodes, and spend at most 1% of a core",
+    ),
+    ("rpmu selftest", "Ask, and then test both drivers"),
+];
+
+pub fn examples_of(command: &str) -> impl Iterator<Item = (&'static str, &'static str)> + '_ {
+    EXAMPLES
+        .into_iter()
+        .filter(move |(line, _)| line.split(' ').nth(1) == Some(command))
+}
+
+fn examples(command: &str) -> String {
+    let each =
+        examples_of(command).map(|(line, purpose)| format!("\n  {line}\n          {purpose}"));
+    each.fold("Examples:".into(), |text, example| text + &example)
 }
 
 #[cfg(test)]
@@ -44,6 +106,30 @@ mod tests {
 
     fn parses(line: &str) -> bool {
         Cli::try_parse_from(line.split(' ')).is_ok()
+    }
+
+    #[test]
+    fn the_examples_parse_and_help_is_a_command() {
+        EXAMPLES
+            .iter()
+            .for_each(|(line, _)| assert!(parses(line), "{line}"));
+        let help = Cli::try_parse_from(["rpmu", "help", "tier"]).err().unwrap();
+        assert!(
+            help.to_string().contains("Examples:\n  rpmu tier"),
+            "{help}"
+        );
+    }
+
+    #[test]
+    fn tier_takes_one_kind_of_target() {
+        for (target, is_valid) in [
+            ("-p 1,2 -p 3 4", true),
+            ("--cgroup a b", true),
+            ("-a -p 1", false),
+            ("-p 1 --cgroup a", false),
+        ] {
+            assert_eq!(parses(&format!("rpmu tier {target}")), is_valid, "{target}");
+        }
     }
 
     #[test]

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The user's command: `rpmu status`, `rpmu hot` and `rpmu selftest`.
+//! The user's command: `rpmu status`, `rpmu hot`, `rpmu tier` and `rpmu selftest`.
 //!
 //! Imports point down this list: [`cli`], [`commands`], [`tiering`], [`sampling`], [`system`],
 //! [`mod@format`].
 
 #![deny(unsafe_code)]
+// These macros panic if the stream is full.
+#![deny(clippy::print_stderr, clippy::print_stdout)]
 
 mod cli;
 mod commands;
@@ -17,13 +19,14 @@ mod tiering;
 
 use clap::Parser;
 use cli::{Cli, Command};
-use commands::{hot, selftest, status};
+use commands::{hot, selftest, status, tier};
 use std::{io, process::ExitCode};
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Status(options) => status::run(&options),
         Command::Hot(options) => hot::run(&options),
+        Command::Tier(options) => tier::run(&options),
         Command::Selftest(options) => selftest::run(&options),
         Command::WriteManual { directory } => manual::write(&directory),
     };
@@ -34,7 +37,7 @@ fn main() -> ExitCode {
             .next()
             .and_then(|outermost| outermost.downcast_ref::<io::Error>());
         if kind.map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
-            eprintln!("rpmu: {error:#}");
+            format::text::complain(format_args!("{error:#}"));
         }
         ExitCode::FAILURE
     })

@@ -3,5 +3,7 @@
 //! The subcommands, each with its options and its output.
 
 pub mod hot;
+mod screen;
 pub mod selftest;
 pub mod status;
+pub mod tier;

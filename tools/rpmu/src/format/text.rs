@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Makes names that others chose safe to print.
+//! Makes names that others chose safe to print, and prints complaints.
 
-use std::fmt::Write;
+use std::{
+    fmt::{Display, Write},
+    io::{self, Write as _},
+};
 
 /// `bytes` as printable ASCII, with `\xNN` for the rest.
 ///
@@ -24,6 +27,18 @@ pub fn tail(text: &str, width: usize) -> String {
         return text.into();
     }
     format!("..{}", &text[text.len() - width.saturating_sub(2)..])
+}
+
+/// A bar whose height is a `share` of 1. Only nothing at all is a dot.
+pub fn shade(share: f64) -> char {
+    const SHADES: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+    SHADES[((share * 8.0).ceil() as usize).min(8)]
+}
+
+/// Unlike `eprintln!`, it does not panic if standard error is full or closed.
+pub fn complain(message: impl Display) {
+    _ = writeln!(io::stderr(), "rpmu: {message}");
 }
 
 #[cfg(test)]

@@ -44,6 +44,19 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected a time of 1ms or more, such as 500ms, 10 or 2m")
 }
 
+/// Returns a share of 1.
+pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.strip_suffix('%').unwrap_or(text).trim().parse::<f64>();
+    let percent = number
+        .ok()
+        .filter(|percent| (0.01..=100.0).contains(percent));
+    Ok(percent.ok_or("expected a percentage from 0.01 to 100, such as 3 or 0.5%")? / 100.0)
+}
+
+pub fn thousandths(number: f64) -> f64 {
+    (number * 1000.0).round() / 1000.0
+}
+
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
@@ -84,6 +97,11 @@ mod tests {
     }
 
     #[test]
+    fn a_percentage_may_have_its_sign() {
+        assert_eq!(["50", "50%", "50.0 %"].map(parse_percent), [Ok(0.5); 3]);
+    }
+
+    #[test]
     fn nonsense_is_refused() {
         for text in [
             "",
@@ -97,7 +115,9 @@ mod tests {
             "99999999999999999999999",
         ] {
             assert!(
-                parse_size(text).is_err() && parse_duration(text).is_err(),
+                parse_size(text).is_err()
+                    && parse_duration(text).is_err()
+                    && parse_percent(text).is_err(),
                 "{text}"
             );
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The IBS event that samples L3 misses, and what to do when it cannot be had.
+//! The events that sample L3 misses, and what to do when they cannot be had.
 
 use crate::system::{
     cpu::{Cpu, Support},
@@ -8,46 +8,85 @@ use crate::system::{
     pmu::{Config, Pmu},
 };
 use anyhow::{anyhow, Context, Error, Result};
-use perf_event::{events::Raw, Builder, ReadFormat, SampleFlag};
+use perf_event::{events::Raw, Builder, ReadFormat, SampleFlag, SampleSkid};
 use rustix::io::Errno;
-use std::io;
+use std::{io, ops::RangeInclusive};
+
+/// A load that takes less than this many cycles has not been to memory.
+const LEAST_MISS_LATENCY: u64 = 100;
+/// Intel's code for retired branches.
+const BRANCHES: u64 = 0xc4;
 
 /// One sampled L3 miss.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Miss {
     pub pid: i32,
+    pub cpu: u32,
     pub address: u64,
-    /// Zero if the page was gone by the time of the interrupt.
+    /// Zero if it is not known.
     pub page_size: u64,
     /// In cycles. Zero for a store, which the hardware does not time.
     pub latency: u64,
 }
 
-pub struct MissEvent {
-    pub driver: String,
-    pub period: u64,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feed {
+    Ibs,
+    /// Many records to a sample, which only rpmu offers.
+    GatheredIbs,
+    Pebs,
+}
+
+/// The event on one PMU. A hybrid has several.
+#[derive(Clone)]
+pub struct Source {
+    pub pmu: String,
     type_number: u32,
     config: Config,
+    /// An event that costs as much for each sample, and that any loop sets off.
+    stand_in: Config,
+    /// An event that must lead it.
+    leader: Option<Config>,
+}
+
+#[derive(Clone)]
+pub struct MissEvent {
+    pub driver: String,
+    pub feed: Feed,
+    pub period: u64,
+    pub sources: Vec<Source>,
 }
 
 impl MissEvent {
-    pub fn find(period: Option<u64>) -> Result<Self> {
-        Self::on(
-            &Pmu::find("ibs_op").with_context(|| why_no_ibs(&Cpu::probe()))?,
-            period,
-        )
+    pub fn on_ibs(period: Option<u64>) -> Result<Self> {
+        let pmu = Pmu::find("ibs_op").with_context(|| why_no_ibs(&Cpu::probe()))?;
+        Self::ibs(&pmu, period)
     }
 
-    fn on(pmu: &Pmu, period: Option<u64>) -> Result<Self> {
-        let mut config = Config::default();
+    pub fn on_this_cpu() -> Result<Self> {
+        if Cpu::probe().is_intel() {
+            Self::pebs(&Pmu::all())
+        } else {
+            Self::on_ibs(None)
+        }
+    }
+
+    fn ibs(pmu: &Pmu, period: Option<u64>) -> Result<Self> {
+        let mut stand_in = Config::default();
+        let can_exclude_kernel = pmu.switch_on("swfilt", &mut stand_in);
+        // Counting operations gives each miss the same chance, however slow it is.
+        pmu.switch_on("cnt_ctl", &mut stand_in);
+        let gathers = pmu.switch_on("gather", &mut stand_in).is_some();
+        if !gathers {
+            pmu.switch_on("addr_valid", &mut stand_in);
+        }
+        let mut config = stand_in;
         pmu.switch_on("l3missonly", &mut config).context(
             "the built-in driver has no l3missonly before Zen 4: load rpmu with 'modprobe rpmu'",
         )?;
-        pmu.switch_on("swfilt", &mut config)
-            .context("this kernel's IBS cannot leave out kernel code: use Linux 6.14 or later")?;
-        // Counting operations gives each miss the same chance, however slow it is.
-        pmu.switch_on("cnt_ctl", &mut config);
-        pmu.switch_on("addr_valid", &mut config);
+        can_exclude_kernel.context(
+            "this kernel's IBS cannot leave out kernel code: load rpmu with 'modprobe rpmu'",
+        )?;
         let usual = if pmu.filters_misses_in_hardware() {
             1 << 16
         } else {
@@ -55,28 +94,91 @@ impl MissEvent {
         };
         Ok(Self {
             driver: pmu.driver.clone(),
+            feed: if gathers {
+                Feed::GatheredIbs
+            } else {
+                Feed::Ibs
+            },
             period: period.unwrap_or(usual) & !0xf,
-            type_number: pmu.type_number,
-            config,
+            sources: vec![Source {
+                pmu: pmu.name.clone(),
+                type_number: pmu.type_number,
+                config,
+                stand_in,
+                leader: None,
+            }],
         })
     }
 
-    pub fn builder(&self) -> Builder<'static> {
-        let [config, config1, config2, config3] = self.config;
+    fn pebs(pmus: &[Pmu]) -> Result<Self> {
+        let source = |pmu: &Pmu| {
+            let mut config = pmu.named("mem-loads")?;
+            pmu.set("ldlat", LEAST_MISS_LATENCY, &mut config)?;
+            Some(Source {
+                pmu: pmu.name.clone(),
+                type_number: pmu.type_number,
+                config,
+                stand_in: [BRANCHES, 0, 0, 0],
+                leader: pmu.named("mem-loads-aux"),
+            })
+        };
+        let first = pmus.iter().find(|pmu| source(pmu).is_some());
+        let first = first.context("this CPU cannot sample loads with PEBS: see 'rpmu status'")?;
+        Ok(Self {
+            driver: first.driver.clone(),
+            feed: Feed::Pebs,
+            period: 1 << 10,
+            sources: pmus.iter().filter_map(source).collect(),
+        })
+    }
+
+    /// The periods worth having. Those of IBS count operations, and those of PEBS slow loads.
+    pub fn periods(&self) -> RangeInclusive<u64> {
+        match self.feed {
+            Feed::Pebs => 16..=1 << 24,
+            Feed::Ibs | Feed::GatheredIbs => 256..=1 << 26,
+        }
+    }
+
+    pub fn builder<'a>(&self, source: &Source) -> Builder<'a> {
+        self.sampling(source, source.config)
+    }
+
+    pub fn stand_in<'a>(&self, source: &Source) -> Builder<'a> {
+        self.sampling(source, source.stand_in)
+    }
+
+    pub fn leader<'a>(&self, source: &Source) -> Option<Builder<'a>> {
+        source.leader.map(|config| source.counting(config))
+    }
+
+    fn sampling<'a>(&self, source: &Source, config: Config) -> Builder<'a> {
+        let access = SampleFlag::TID | SampleFlag::ADDR | SampleFlag::WEIGHT;
+        let mut builder = source.counting(config);
+        builder
+            .sample_period(self.period)
+            .sample(SampleFlag::CPU)
+            .read_format(
+                ReadFormat::LOST | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
+            );
+        match self.feed {
+            Feed::GatheredIbs => builder.sample(SampleFlag::RAW),
+            Feed::Ibs => builder.sample(access | SampleFlag::DATA_PAGE_SIZE),
+            // The size of the page would cost an interrupt for each record.
+            Feed::Pebs => builder
+                .sample(access | SampleFlag::DATA_SRC)
+                .precise_ip(SampleSkid::RequestZero),
+        };
+        builder
+    }
+}
+
+impl Source {
+    fn counting<'a>(&self, [config, config1, config2, config3]: Config) -> Builder<'a> {
         let mut builder = Builder::new(Raw::new(config).config1(config1).config2(config2));
         builder.attrs_mut().type_ = self.type_number;
         builder.attrs_mut().config3 = config3;
-        builder
-            .exclude_kernel(true)
-            .exclude_hv(false)
-            .sample_period(self.period)
-            .sample(
-                SampleFlag::TID
-                    | SampleFlag::ADDR
-                    | SampleFlag::WEIGHT
-                    | SampleFlag::DATA_PAGE_SIZE,
-            )
-            .read_format(ReadFormat::LOST);
+        builder.exclude_kernel(true).exclude_hv(false);
         builder
     }
 }
@@ -91,7 +193,7 @@ fn why_no_ibs(cpu: &Cpu) -> &'static str {
             "this virtual machine has no IBS: run rpmu on the host"
         }
         Support::Absent | Support::Unsupported => {
-            "this CPU has no IBS that we can use: rpmu hot needs AMD Zen 2 or later"
+            "this CPU has no IBS that we can use: rpmu needs AMD Zen 2 or later"
         }
         Support::Supported => {
             "this CPU has IBS, but no driver for it: load rpmu with 'modprobe rpmu'"
@@ -109,8 +211,8 @@ pub fn explain(error: io::Error, allowed: i32) -> Error {
         Some(Errno::ACCESS | Errno::PERM) => {
             anyhow!("no permission to sample: run rpmu as root, or as the owner of the process")
         }
-        Some(Errno::BUSY) => anyhow!("another module holds the IBS registers: 'rpmu status' names it"),
-        _ => anyhow!("cannot open an ibs_op event ({error}): see 'rpmu status'"),
+        Some(Errno::BUSY) => anyhow!("another module holds the registers: 'rpmu status' names it"),
+        _ => anyhow!("cannot open the sampling event ({error}): see 'rpmu status'"),
     }
 }
 
@@ -128,18 +230,38 @@ mod tests {
     #[test]
     fn terms_go_where_sysfs_says_and_addr_valid_is_optional() {
         for (terms, config3) in [(&TERMS[..], 1 << 5), (&TERMS[..3], 0)] {
-            let event = MissEvent::on(&Pmu::fake("ibs_op", terms, &[]), Some(1000)).unwrap();
+            let event = MissEvent::ibs(&Pmu::fake("ibs_op", terms, &[]), Some(1000)).unwrap();
             assert_eq!(
-                (event.config, event.period),
+                (event.sources[0].config, event.period),
                 ([0x9_0000, 0, 1, config3], 992)
             );
-            assert_eq!(event.builder().attrs().config3, config3);
+            assert_eq!(event.builder(&event.sources[0]).attrs().config3, config3);
         }
     }
 
     #[test]
+    fn pebs_takes_its_event_and_its_leader_from_sysfs() {
+        let terms = [
+            ("event", "config:0-7"),
+            ("umask", "config:8-15"),
+            ("ldlat", "config1:0-15"),
+        ];
+        let mut pmu = Pmu::fake("cpu", &terms, &[]);
+        assert!(MissEvent::pebs(&[pmu.clone()]).is_err());
+        pmu.events.extend([
+            ("mem-loads".into(), "event=0xcd,umask=0x1,ldlat=3".into()),
+            ("mem-loads-aux".into(), "event=0x03,umask=0x82".into()),
+        ]);
+        let source = &MissEvent::pebs(&[pmu]).unwrap().sources[0];
+        assert_eq!(
+            (source.config, source.leader),
+            ([0x1cd, 100, 0, 0], Some([0x8203, 0, 0, 0]))
+        );
+    }
+
+    #[test]
     fn the_builtin_driver_before_zen_4_is_refused_with_the_remedy() {
-        let error = MissEvent::on(&Pmu::fake("ibs_op", &TERMS[..2], &[]), None).err();
+        let error = MissEvent::ibs(&Pmu::fake("ibs_op", &TERMS[..2], &[]), None).err();
         assert!(error.unwrap().to_string().contains("modprobe rpmu"));
     }
 }

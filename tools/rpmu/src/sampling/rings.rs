@@ -2,21 +2,23 @@
 
 //! The open events and their ring buffers: one for each CPU, or for each thread.
 
-use super::event::{explain, Miss, MissEvent};
-use crate::system::{files, memory::SMALL_PAGE};
-use anyhow::{ensure, Context, Result};
-use hw::cpuid::is_kernel_address;
-use perf_event::{data::Record, Builder, Sampler};
+use super::{
+    event::{explain, Miss, MissEvent},
+    ring::{News, Ring},
+};
+use crate::system::{cgroup::Cgroup, events, files, memory::SMALL_PAGE, pmu::Pmu};
+use anyhow::{anyhow, Context, Error, Result};
+use perf_event::{events::Software, Builder, Counter, ReadFormat};
 use rustix::{io::Errno, process::Resource};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io, mem,
+    time::{Duration, Instant},
+};
 
 const PAGE: usize = SMALL_PAGE as usize;
 const LARGEST_RING: usize = 256 << 10;
-const SAMPLE_BYTES: usize = 40;
-// Of the `misc` field in a record's header.
-const PERF_RECORD_MISC_CPUMODE_MASK: u32 = 7;
-const PERF_RECORD_MISC_USER: u32 = 2;
 /// Descriptors that are kept for reading `/proc`.
 const SPARE_FILES: u64 = 32;
 
@@ -32,190 +34,319 @@ pub struct Losses {
     pub throttled: u64,
     /// The most threads that had no ring at one time.
     pub unwatched_threads: usize,
+    /// Samples of processes outside our PID namespace.
+    pub outside_namespace: u64,
+    /// The share of the time for which other events had the hardware.
+    pub displaced_percent: u32,
 }
 
-struct Ring {
-    sampler: Sampler,
-    bytes: usize,
-    lost: u64,
+impl Losses {
+    /// Why there are fewer samples than the period should give, if we know.
+    pub fn cause(&self) -> Option<String> {
+        let Self {
+            displaced_percent,
+            outside_namespace,
+            ..
+        } = self;
+        // Scheduling alone accounts for a few percent.
+        if *displaced_percent >= 10 {
+            return Some(format!("Another profiler had the hardware for {displaced_percent}% of the time: 'rpmu status' names it."));
+        }
+        (*outside_namespace > 0).then(|| format!("{outside_namespace} samples were of processes outside this PID namespace, and were left out."))
+    }
+}
+
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Place {
+    /// A CPU, and which of the cgroups if there are any.
+    Cpu(u32, usize),
+    Thread(i32),
+}
+
+enum Failure {
+    Open(io::Error),
+    Map(io::Error),
+}
+
+impl Failure {
+    /// The event needs at most the paranoia `allowed`.
+    fn explain(self, allowed: i32) -> Error {
+        match self {
+            Self::Open(error) => explain(error, allowed),
+            Self::Map(error) => anyhow!("cannot map a ring buffer: raise 'ulimit -l' ({error})"),
+        }
+    }
+
+    fn is(&self, errno: Errno) -> bool {
+        matches!(self, Self::Open(error) if Errno::from_io_error(error) == Some(errno))
+    }
 }
 
 pub struct Rings {
-    /// By CPU or thread.
-    rings: BTreeMap<i32, Ring>,
-    builder: Builder<'static>,
+    pub event: MissEvent,
+    /// By their place and the number of their source.
+    rings: BTreeMap<(Place, usize), Ring>,
+    /// An event on each CPU, with the time that it had last run for. When a CPU goes offline its
+    /// events end for good, and only their clocks show it.
+    sentinels: BTreeMap<u32, (Counter, Option<Duration>)>,
     /// What is left for more rings.
     room: usize,
+    /// How many of our events a task has, of which one runs at a time.
+    events_to_a_task: u32,
+    enabled: Duration,
+    running: Duration,
     pub losses: Losses,
+    /// How often the hardware has sampled, whether or not the sample was kept.
+    pub overflows: f64,
+    /// The threads that have been started, each after its process.
+    pub forks: Vec<(i32, i32)>,
 }
 
 impl Rings {
-    fn new(event: &MissEvent, room: usize) -> Self {
+    /// Opens nothing yet. The rings will take at most `room` bytes.
+    pub fn new(event: &MissEvent, room: usize) -> Self {
         Self {
+            event: event.clone(),
             rings: BTreeMap::new(),
-            builder: event.builder(),
+            sentinels: BTreeMap::new(),
             room,
+            events_to_a_task: 1,
+            enabled: Duration::ZERO,
+            running: Duration::ZERO,
             losses: Losses::default(),
+            overflows: 0.0,
+            forks: Vec::new(),
         }
     }
 
-    pub fn of_all_processes(event: &MissEvent, room: usize) -> Result<Self> {
-        allow_many_files();
-        let mut rings = Self::new(event, room);
-        rings.builder.any_pid().enabled(true);
-        rings.on_each_cpu(WHOLE_CPUS)
-    }
-
-    /// Watches the programs that we start from now on. Our own copy of the event stays off.
-    pub fn of_children(event: &MissEvent, room: usize) -> Result<Self> {
-        let mut rings = Self::new(event, room);
-        rings.builder.inherit(true).enable_on_exec(true);
-        rings.on_each_cpu(OWN_TASKS)
-    }
-
-    pub fn of_process(event: &MissEvent, room: usize, pid: i32) -> Result<Self> {
-        allow_many_files();
-        let mut rings = Self::new(event, room);
-        rings.builder.enabled(true);
-        rings.follow_threads(pid).map(|()| rings)
-    }
-
-    fn on_each_cpu(mut self, paranoia: i32) -> Result<Self> {
-        let cpus = files::read_list("/sys/devices/system/cpu/online")
-            .context("cannot list the CPUs: mount /sys")?;
-        let bytes = ring_size(self.room / cpus.len()).with_context(|| {
-            format!("too little memory for {} CPUs: raise --memory", cpus.len())
-        })?;
-        for cpu in cpus {
-            let counter = self
-                .builder
-                .one_cpu(cpu as usize)
-                .build()
-                .map_err(|error| explain(error, paranoia))?;
-            let sampler = counter
-                .sampled(bytes)
-                .context("cannot map a ring buffer: raise 'ulimit -l', or lower --memory")?;
-            self.rings.insert(
-                cpu as i32,
-                Ring {
-                    sampler,
-                    bytes,
-                    lost: 0,
-                },
-            );
-        }
-        Ok(self)
-    }
-
-    /// Opens rings for new threads, and closes those of threads that are gone. Drain them first.
-    pub fn follow_threads(&mut self, pid: i32) -> Result<()> {
-        let threads: Vec<i32> = files::names(format!("/proc/{pid}/task"));
-        let is_gone = |thread: &&i32| threads.binary_search(thread).is_err();
-        for thread in self
-            .rings
-            .keys()
-            .filter(is_gone)
-            .copied()
-            .collect::<Vec<_>>()
-        {
-            self.room += self
-                .rings
-                .remove(&thread)
-                .map_or(0, |ring| ring.bytes + PAGE);
-        }
-
-        let most = rustix::process::getrlimit(Resource::Nofile)
-            .current
-            .unwrap_or(u64::MAX);
-        let new: Vec<_> = threads
-            .into_iter()
-            .filter(|thread| !self.rings.contains_key(thread))
-            .collect();
-        // Most of the room is kept for threads to come.
-        let bytes = ring_size(self.room / 8 / new.len().max(1)).unwrap_or(PAGE);
-        let mut unwatched = 0;
-        for thread in new {
-            if self.room < bytes + PAGE || self.rings.len() as u64 + SPARE_FILES >= most {
-                unwatched += 1;
-                continue;
-            }
-            let counter = match self.builder.observe_pid(thread).build() {
-                Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => continue,
-                Err(error) if self.rings.is_empty() => return Err(explain(error, OWN_TASKS)),
-                counter => counter,
-            };
-            match counter.and_then(|counter| counter.sampled(bytes)) {
-                Ok(sampler) => {
-                    self.room -= bytes + PAGE;
-                    self.rings.insert(
-                        thread,
-                        Ring {
-                            sampler,
-                            bytes,
-                            lost: 0,
-                        },
-                    );
-                }
-                Err(_) => unwatched += 1,
-            }
-        }
-        ensure!(
-            unwatched == 0 || !self.rings.is_empty(),
-            "cannot map a ring buffer: raise 'ulimit -l' and 'ulimit -n'"
-        );
-        self.losses.unwatched_threads = self.losses.unwatched_threads.max(unwatched);
+    fn open<'a>(
+        &mut self,
+        key @ (_, source): (Place, usize),
+        bytes: usize,
+        aim: impl Fn(&mut Builder<'a>),
+    ) -> Result<(), Failure> {
+        let source = &self.event.sources[source];
+        let aimed = |mut builder| {
+            aim(&mut builder);
+            builder
+        };
+        let leader = self
+            .event
+            .leader(source)
+            .map(|leader| aimed(leader).build());
+        let mut leader = leader.transpose().map_err(Failure::Open)?;
+        let builder = aimed(self.event.builder(source));
+        let counter = match &mut leader {
+            Some(leader) => builder.build_with_group(leader),
+            None => builder.build(),
+        };
+        let sampler = counter
+            .map_err(Failure::Open)?
+            .sampled(bytes)
+            .map_err(Failure::Map)?;
+        self.room = self.room.saturating_sub(bytes + PAGE);
+        self.rings.insert(key, Ring::new(sampler, leader, bytes));
         Ok(())
     }
 
-    pub fn drain(&mut self, mut take: impl FnMut(Miss)) {
+    fn close(&mut self, is_gone: impl Fn(Place) -> bool) {
+        for (key, mut ring) in mem::take(&mut self.rings) {
+            if is_gone(key.0) {
+                self.count(&mut ring);
+                self.room += ring.bytes + PAGE;
+            } else {
+                self.rings.insert(key, ring);
+            }
+        }
+    }
+
+    /// Watches the programs that we start from now on. Our own copy of the event stays off.
+    pub fn watch_children(&mut self) -> Result<()> {
+        // A task's event can be opened for a CPU that is offline, and outlives its hotplug.
+        let cpus = list_cpus("present")?;
+        let bytes = size_for_each(self.room, cpus.len())?;
+        self.events_to_a_task = cpus.len() as u32;
+        for cpu in cpus {
+            let aim = |builder: &mut Builder<'_>| {
+                builder
+                    .inherit(true)
+                    .enable_on_exec(true)
+                    .one_cpu(cpu as usize);
+            };
+            let opened = self.open((Place::Cpu(cpu, 0), 0), bytes, aim);
+            opened.map_err(|failure| failure.explain(OWN_TASKS))?;
+        }
+        Ok(())
+    }
+
+    /// Watches each online CPU that is not watched: all that runs there, or else `cgroups`. Drain
+    /// the rings first.
+    pub fn follow_cpus(&mut self, cgroups: &[Cgroup]) -> Result<()> {
+        let mut ended = Vec::new();
+        self.sentinels.retain(|&cpu, (sentinel, before)| {
+            let now = sentinel
+                .read_full()
+                .ok()
+                .and_then(|counts| counts.time_enabled());
+            ended.extend((now == *before).then_some(cpu));
+            mem::replace(before, now) != now
+        });
+        self.close(|place| matches!(place, Place::Cpu(cpu, _) if ended.contains(&cpu)));
+
+        let unwatched = list_cpus("present")?
+            .len()
+            .saturating_sub(self.sentinels.len());
+        let mut new = list_cpus("online")?;
+        new.retain(|cpu| !self.sentinels.contains_key(cpu));
+        if new.is_empty() {
+            return Ok(());
+        }
+        let bytes = size_for_each(self.room, unwatched * cgroups.len().max(1))?;
+        for cpu in new {
+            match self.watch_cpu(cpu, cgroups, bytes) {
+                // It has gone offline again.
+                Err(failure) if failure.is(Errno::NODEV) && !self.rings.is_empty() => {}
+                result => result.map_err(|failure| failure.explain(WHOLE_CPUS))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn watch_cpu(&mut self, cpu: u32, cgroups: &[Cgroup], bytes: usize) -> Result<(), Failure> {
+        let mut sentinel = Builder::new(Software::DUMMY);
+        sentinel.any_pid().one_cpu(cpu as usize).enabled(true);
+        let sentinel = sentinel.read_format(ReadFormat::TOTAL_TIME_ENABLED).build();
+        self.sentinels
+            .insert(cpu, (sentinel.map_err(Failure::Open)?, None));
+
+        let is_here = |name: &str| Pmu::cpus(name).is_none_or(|cpus| cpus.contains(&cpu));
+        let Some(source) = self
+            .event
+            .sources
+            .iter()
+            .position(|source| is_here(&source.pmu))
+        else {
+            return Ok(());
+        };
+        for number in 0..cgroups.len().max(1) {
+            let cgroup = cgroups.get(number);
+            if cgroup.is_some_and(|cgroup| !cgroup.exists()) {
+                continue;
+            }
+            self.open((Place::Cpu(cpu, number), source), bytes, |builder| {
+                builder.any_pid().one_cpu(cpu as usize).enabled(true);
+                if let Some(cgroup) = cgroup {
+                    builder.observe_cgroup(&cgroup.directory);
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Watches `threads`, which are in order, and no others. Drain the rings first.
+    pub fn follow_threads(&mut self, threads: &[i32]) -> Result<()> {
+        self.close(
+            |place| matches!(place, Place::Thread(id) if threads.binary_search(&id).is_err()),
+        );
+        self.add_threads(threads)
+    }
+
+    /// It fails only if no thread has ever been watched.
+    pub fn add_threads(&mut self, threads: &[i32]) -> Result<()> {
+        let is_first = self.enabled.is_zero() && self.rings.is_empty();
+        let sources = self.event.sources.len();
+        self.events_to_a_task = sources as u32;
+        let files = rustix::process::getrlimit(Resource::Nofile)
+            .current
+            .unwrap_or(u64::MAX);
+        let mut new: Vec<_> = threads
+            .iter()
+            .flat_map(|&id| (0..sources).map(move |n| (id, n)))
+            .collect();
+        new.retain(|&(thread, source)| !self.rings.contains_key(&(Place::Thread(thread), source)));
+        // Most of the room is kept for threads to come.
+        let bytes = ring_size(self.room / 8 / new.len().max(1)).unwrap_or(PAGE);
+        let (mut unwatched, mut failure) = (BTreeSet::new(), None);
+        for (thread, source) in new {
+            // A ring may have a leader too.
+            if self.room < bytes + PAGE || 2 * self.rings.len() as u64 + SPARE_FILES >= files {
+                unwatched.insert(thread);
+                continue;
+            }
+            let aim = |builder: &mut Builder<'_>| {
+                _ = builder.observe_pid(thread).task(true).enabled(true)
+            };
+            match self.open((Place::Thread(thread), source), bytes, aim) {
+                Err(why) if !why.is(Errno::SRCH) => {
+                    unwatched.insert(thread);
+                    failure = Some(why.explain(OWN_TASKS));
+                }
+                _ => {}
+            }
+        }
+        if is_first && self.rings.is_empty() && !unwatched.is_empty() {
+            return Err(failure.unwrap_or(anyhow!("cannot open an event: raise 'ulimit -n'")));
+        }
+        self.losses.unwatched_threads = self.losses.unwatched_threads.max(unwatched.len());
+        Ok(())
+    }
+
+    /// Passes on the waiting samples, but for our own, until the `deadline`.
+    pub fn drain(&mut self, deadline: Option<Instant>, mut take: impl FnMut(Miss)) {
+        let ourselves = std::process::id() as i32;
         for ring in self.rings.values_mut() {
-            // No more than it holds, so that a ring which keeps filling cannot keep us here.
-            let most = ring.bytes / SAMPLE_BYTES;
-            let mut records = 0;
-            while let Some(record) = ring.sampler.next_record() {
-                match record.parse_record() {
-                    Ok(Record::Sample(sample)) if is_of_a_host_program(record.misc()) => {
-                        miss_of(&sample).into_iter().for_each(&mut take)
-                    }
-                    Ok(Record::Throttle(_)) => self.losses.throttled += 1,
-                    _ => {}
-                }
-                records += 1;
-                if records > most {
-                    break;
-                }
-            }
-            // A record of the loss would come only with the next sample, if there is one.
-            if records > most / 2 {
-                let lost = ring
-                    .sampler
-                    .read_full()
-                    .ok()
-                    .and_then(|counts| counts.lost());
-                let lost = lost.unwrap_or(ring.lost);
-                self.losses.lost += lost.saturating_sub(ring.lost);
-                ring.lost = lost;
-            }
+            ring.drain(self.event.feed, deadline, |news| match news {
+                News::Miss(miss) if miss.pid == ourselves => {}
+                News::Miss(miss) => take(miss),
+                News::Foreign => self.losses.outside_namespace += 1,
+                News::Fork(pid, thread) => self.forks.push((pid, thread)),
+                News::Throttle => self.losses.throttled += 1,
+            });
+        }
+    }
+
+    fn count(&mut self, ring: &mut Ring) {
+        let counts = ring.new_counts();
+        self.overflows += counts.events as f64 / self.event.period as f64;
+        self.losses.lost += counts.lost;
+        self.enabled += counts.enabled / self.events_to_a_task;
+        self.running += counts.running;
+    }
+
+    /// Brings [`Rings::losses`] and [`Rings::overflows`] up to date.
+    pub fn take_stock(&mut self) {
+        let mut rings = mem::take(&mut self.rings);
+        rings.values_mut().for_each(|ring| self.count(ring));
+        self.rings = rings;
+        let displaced = self.enabled.saturating_sub(self.running);
+        self.losses.displaced_percent =
+            (100.0 * displaced.div_duration_f64(self.enabled)).round() as u32;
+    }
+
+    /// Take stock first, so that what has been counted is put down to the old period.
+    pub fn set_period(&mut self, period: u64) -> Result<()> {
+        self.event.period = period;
+        let mut rings = self.rings.values();
+        let result = rings.try_for_each(|ring| events::set_period(&ring.sampler, period));
+        result.context("cannot change the period")
+    }
+
+    /// Ends the sampling. That also flushes what the driver has kept.
+    pub fn disable(&mut self) {
+        for ring in self.rings.values_mut() {
+            _ = ring.sampler.disable();
         }
     }
 }
 
-/// IBS goes on sampling inside a KVM guest. Such a sample has the number of the monitor's process
-/// and an address of the guest's, which means something else in that process.
-fn is_of_a_host_program(misc: u16) -> bool {
-    u32::from(misc) & PERF_RECORD_MISC_CPUMODE_MASK == PERF_RECORD_MISC_USER
+fn list_cpus(state: &str) -> Result<Vec<u32>> {
+    files::read_list(format!("/sys/devices/system/cpu/{state}"))
+        .context("cannot list the CPUs: mount /sys")
 }
 
-fn miss_of(sample: &perf_event::data::Sample<'_>) -> Option<Miss> {
-    Some(Miss {
-        // A process outside our namespace has the number 0.
-        pid: i32::try_from(sample.pid()?).ok().filter(|&pid| pid > 0)?,
-        address: sample
-            .addr()
-            .filter(|&address| address != 0 && !is_kernel_address(address))?,
-        page_size: sample.data_page_size()?,
-        latency: sample.weight()?,
-    })
+fn size_for_each(room: usize, rings: usize) -> Result<usize> {
+    ring_size(room / rings.max(1))
+        .with_context(|| format!("too little memory for {rings} ring buffers: raise --memory"))
 }
 
 /// The largest ring that fits in `room` with its header page.
@@ -224,22 +355,9 @@ fn ring_size(room: usize) -> Option<usize> {
     (bytes >= PAGE).then_some(LARGEST_RING.min(bytes))
 }
 
-fn allow_many_files() {
-    let mut limit = rustix::process::getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    _ = rustix::process::setrlimit(Resource::Nofile, limit);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_the_hosts_user_mode_counts() {
-        // Kernel, user, a guest's kernel and a guest's user mode, each with the exact flag.
-        let kept = [1, 2, 4, 5].map(|mode| is_of_a_host_program((1 << 14) | mode));
-        assert_eq!(kept, [false, true, false, false]);
-    }
 
     #[test]
     fn a_ring_and_its_header_fit_their_room() {

@@ -2,27 +2,36 @@
 
 //! What is being watched, and whether it is still there.
 
-use super::{event::MissEvent, rings::Rings};
-use crate::{
-    format::text::printable,
-    system::procfs::{process_of, Identity},
+use super::{command::Started, event::MissEvent, rings::Rings};
+use crate::system::{
+    cgroup::Cgroup,
+    family::Family,
+    files,
+    procfs::{check_namespace, process_of},
+    time::timed,
 };
 use anyhow::{Context, Result};
-use rustix::process::{kill_process, Pid, Signal};
+use rustix::process::{getrlimit, setrlimit, Resource};
 use std::{
     ffi::{OsStr, OsString},
-    io,
-    os::unix::process::ExitStatusExt,
-    process::{Child, Command},
-    thread::sleep,
-    time::Duration,
+    mem,
+    path::PathBuf,
+    time::{Duration, Instant},
 };
+
+/// How often we look for CPUs that have come online.
+const CPU_CHECK: Duration = Duration::from_secs(1);
+/// How often we look for threads although no fork has been recorded, since records can be lost.
+const THREAD_CHECK: Duration = Duration::from_secs(5);
+/// Looking takes at most one part in so many of the time, however often the target forks.
+const CHECK_ONE_PART_IN: u32 = 100;
 
 /// What the user has asked to watch.
 pub enum Scope<'a> {
     All,
-    /// The process that has this thread.
-    Process(i32),
+    /// The processes that have these threads, and their children.
+    Processes(&'a [i32]),
+    Cgroups(&'a [PathBuf]),
     /// A program for us to start, and its children.
     Command {
         program: &'a OsStr,
@@ -31,77 +40,133 @@ pub enum Scope<'a> {
     },
 }
 
-pub enum Target {
+enum Kind {
     All,
-    Process { pid: i32, started: u64 },
-    Command(Child),
+    Processes(Family),
+    Cgroups {
+        cgroups: Vec<Cgroup>,
+        were_populated: bool,
+    },
+    Command(Started),
+}
+
+pub struct Target {
+    kind: Kind,
+    /// The earliest and the latest time for the next look at it.
+    next_check: [Instant; 2],
+    has_forked: bool,
 }
 
 impl Target {
     /// Starts sampling, with at most `room` bytes of ring buffers.
     pub fn watch(scope: Scope<'_>, event: &MissEvent, room: usize) -> Result<(Self, Rings)> {
-        match scope {
-            Scope::All => Ok((Self::All, Rings::of_all_processes(event, room)?)),
-            Scope::Process(id) => {
-                let (pid, Identity { started, .. }) = process_of(id)
-                    .and_then(|pid| Some((pid, Identity::of(pid)?)))
-                    .with_context(|| format!("there is no process {id}"))?;
-                Ok((
-                    Self::Process { pid, started },
-                    Rings::of_process(event, room, pid)?,
-                ))
+        check_namespace()?;
+        let mut rings = Rings::new(event, room);
+        let kind = match scope {
+            Scope::All => Kind::All,
+            Scope::Processes(ids) => {
+                let mut family = Family::default();
+                for &id in ids {
+                    let is_member =
+                        |family: &Family, pid| family.members().any(|member| member == pid);
+                    process_of(id)
+                        .filter(|&pid| family.adopt(pid) || is_member(&family, pid))
+                        .with_context(|| format!("there is no process {id}"))?;
+                }
+                Kind::Processes(family)
             }
+            Scope::Cgroups(names) => Kind::Cgroups {
+                cgroups: Cgroup::open_all(names)?,
+                were_populated: false,
+            },
             Scope::Command {
                 program,
                 arguments,
                 output_to_stderr,
             } => {
-                let rings = Rings::of_children(event, room)?;
-                let mut command = Command::new(program);
-                if output_to_stderr {
-                    command.stdout(io::stderr());
-                }
-                let child = command.args(arguments).spawn().with_context(|| {
-                    format!("cannot run {}", printable(program.as_encoded_bytes()))
-                })?;
-                Ok((Self::Command(child), rings))
+                rings.watch_children()?;
+                Kind::Command(Started::new(program, arguments, output_to_stderr)?)
             }
+        };
+        allow_many_files();
+        let mut target = Self {
+            kind,
+            next_check: [Instant::now(); 2],
+            has_forked: false,
+        };
+        target.follow(&mut rings)?;
+        // A thread may have started before its parent was watched.
+        target.has_forked = true;
+        Ok((target, rings))
+    }
+
+    /// Opens and closes rings as threads and CPUs come and go. Drain them first.
+    pub fn follow(&mut self, rings: &mut Rings) -> Result<()> {
+        let (processes, threads): (Vec<_>, Vec<_>) =
+            mem::take(&mut rings.forks).into_iter().unzip();
+        if let (Kind::Processes(family), [_, ..]) = (&mut self.kind, &*threads) {
+            processes.into_iter().for_each(|pid| _ = family.adopt(pid));
+            rings.add_threads(&threads)?;
+            // They may have started others already.
+            self.has_forked = true;
+        }
+        if Instant::now() < self.next_check[usize::from(!self.has_forked)] {
+            return Ok(());
+        }
+        self.has_forked = false;
+        let (interval, took) = timed(|| match &mut self.kind {
+            Kind::All => rings.follow_cpus(&[]).map(|()| CPU_CHECK),
+            Kind::Cgroups { cgroups, .. } => rings.follow_cpus(cgroups).map(|()| CPU_CHECK),
+            Kind::Processes(family) => rings
+                .follow_threads(&family.refresh())
+                .map(|()| THREAD_CHECK),
+            Kind::Command(_) => Ok(THREAD_CHECK),
+        });
+        let rest = (took * CHECK_ONE_PART_IN).min(CPU_CHECK);
+        self.next_check = [rest, interval?].map(|wait| Instant::now() + wait);
+        Ok(())
+    }
+
+    /// The status for us to exit with, if the target has ended. A child that [`Target::follow`] then
+    /// finds may prove that wrong.
+    pub fn ended(&mut self) -> Option<u8> {
+        match &mut self.kind {
+            Kind::All => None,
+            Kind::Processes(family) => family.has_ended().then_some(0),
+            Kind::Cgroups {
+                cgroups,
+                were_populated,
+            } => {
+                let are_populated = cgroups.iter().any(Cgroup::is_populated);
+                *were_populated |= are_populated;
+                let may_fill = !*were_populated && cgroups.iter().any(Cgroup::exists);
+                (!are_populated && !may_fill).then_some(0)
+            }
+            Kind::Command(command) => command.status(),
         }
     }
 
-    /// The status for us to exit with, once the target has ended.
-    pub fn ended(&mut self) -> Option<u8> {
-        match self {
-            Self::All => None,
-            Self::Process { pid, started } => Identity::of(*pid)
-                .is_none_or(|now| now.started != *started)
-                .then_some(0),
-            Self::Command(child) => {
-                let status = child.try_wait().ok()??;
-                Some(
-                    status
-                        .code()
-                        .or(status.signal().map(|signal| 128 + signal))? as u8,
-                )
-            }
-        }
+    pub fn is_our_command(&self) -> bool {
+        matches!(self.kind, Kind::Command(_))
+    }
+
+    /// Its processes, in order. Those of a command are not tracked.
+    pub fn processes(&self) -> Vec<i32> {
+        let mut processes = match &self.kind {
+            Kind::All => files::names("/proc"),
+            Kind::Processes(family) => family.members().collect(),
+            Kind::Cgroups { cgroups, .. } => cgroups.iter().flat_map(Cgroup::processes).collect(),
+            Kind::Command(_) => Vec::new(),
+        };
+        processes.retain(|&pid| pid != std::process::id() as i32);
+        processes.sort_unstable();
+        processes.dedup();
+        processes
     }
 }
 
-/// A command that we started does not outlive us. It has five seconds to end in its own way.
-impl Drop for Target {
-    fn drop(&mut self) {
-        let Self::Command(child) = self else { return };
-        for round in 0..100 {
-            if !matches!(child.try_wait(), Ok(None)) {
-                return;
-            }
-            if round == 0 {
-                _ = kill_process(Pid::from_child(child), Signal::TERM);
-            }
-            sleep(Duration::from_millis(50));
-        }
-        _ = child.kill();
-        _ = child.wait();
-    }
+fn allow_many_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    _ = setrlimit(Resource::Nofile, limit);
 }

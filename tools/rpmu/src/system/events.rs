@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The perf events that other processes have open.
+//! The perf events that other processes have open, and the period of our own.
 
 use procfs::process::{FDInfo, FDTarget, Process};
 use rustix::{
@@ -14,6 +14,18 @@ use std::{
 
 /// `PERF_EVENT_IOC_MODIFY_ATTRIBUTES`.
 const MODIFY_ATTRIBUTES: libc::Ioctl = 0x4008_240b;
+/// `PERF_EVENT_IOC_PERIOD`.
+const PERIOD: libc::Ioctl = 0x4008_2404;
+
+/// Changes the period of `event`, though not of those that have inherited it.
+#[allow(unsafe_code)]
+pub fn set_period(event: &perf_event::Counter, period: u64) -> io::Result<()> {
+    // SAFETY: The descriptor is a perf event's, and the kernel only reads the eight bytes.
+    match unsafe { libc::ioctl(event.as_raw_fd(), PERIOD, &raw const period) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
 
 /// Asks the kernel to modify the event. It refuses attributes of another type with `EINVAL`, and
 /// then any event but a breakpoint with `EOPNOTSUPP`. Before Linux 7.3 nothing else tells the type.

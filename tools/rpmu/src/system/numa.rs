@@ -2,20 +2,36 @@
 
 //! Finds pages, and moves them between NUMA nodes.
 
-use super::{files, memory::Key};
+use super::{
+    files,
+    folios::{self, Folio},
+    memory::Key,
+    procfs::live_thread,
+    room::Room,
+    space::{Region, Space},
+};
 use anyhow::{ensure, Context, Result};
 use rustix::io::Errno;
-use std::{io, ptr};
+use std::{io, ops::Range, ptr};
 
 /// The most pages in one system call, which fails as a whole.
 const BATCH: usize = 512;
 /// Moves only the pages that no other process maps.
 const MPOL_MF_MOVE: libc::c_int = 1 << 1;
+const MPOL_MF_MOVE_ALL: libc::c_int = 1 << 2;
 
 /// The node that a page is on.
 pub type Place = Result<u16, Errno>;
 
+/// What the kernel says of memory, and does with it.
 pub trait Numa {
+    fn space(&mut self, pid: i32) -> Space;
+
+    /// Those of `region` within `addresses`.
+    fn folios(&mut self, pid: i32, region: &Region, addresses: Range<u64>) -> Vec<Folio>;
+
+    fn room(&mut self, node: u16) -> Room;
+
     /// Moves one of the [`batches`] to `node`, or with none only finds them.
     fn move_pages(&mut self, pages: &[Key], node: Option<u16>) -> Vec<Place>;
 }
@@ -37,10 +53,25 @@ pub fn check_node(node: u16) -> Result<()> {
     Ok(())
 }
 
-/// The `move_pages` system call.
-pub struct MovePages;
+/// The running kernel.
+#[derive(Default)]
+pub struct Kernel {
+    pub moves_shared_pages: bool,
+}
 
-impl Numa for MovePages {
+impl Numa for Kernel {
+    fn space(&mut self, pid: i32) -> Space {
+        Space::of(pid)
+    }
+
+    fn folios(&mut self, pid: i32, region: &Region, addresses: Range<u64>) -> Vec<Folio> {
+        folios::read(pid, region, addresses)
+    }
+
+    fn room(&mut self, node: u16) -> Room {
+        Room::of(node)
+    }
+
     #[allow(unsafe_code)]
     fn move_pages(&mut self, pages: &[Key], node: Option<u16>) -> Vec<Place> {
         let Some(&Key { pid, .. }) = pages.first() else {
@@ -58,12 +89,16 @@ impl Numa for MovePages {
         let result = unsafe {
             libc::syscall(
                 libc::SYS_move_pages,
-                pid,
+                live_thread(pid),
                 pages.len(),
                 addresses.as_ptr(),
                 nodes,
                 statuses.as_mut_ptr(),
-                MPOL_MF_MOVE,
+                if self.moves_shared_pages {
+                    MPOL_MF_MOVE_ALL
+                } else {
+                    MPOL_MF_MOVE
+                },
             )
         };
         if let Some(error) =

@@ -6,6 +6,8 @@ use super::files;
 use serde::Serialize;
 use std::{collections::BTreeMap, path::Path};
 
+const DEVICES: &str = "/sys/bus/event_source/devices";
+
 /// Every PMU that rpmu can drive, and AMD's `cpu` beside them.
 const NAMES: [&str; 6] = [
     "ibs_op",
@@ -28,11 +30,13 @@ pub struct Pmu {
     pub type_number: u32,
     pub terms: BTreeMap<String, String>,
     pub caps: BTreeMap<String, String>,
+    #[serde(skip)]
+    pub events: BTreeMap<String, String>,
 }
 
 impl Pmu {
     pub fn find(name: &str) -> Option<Self> {
-        let path = Path::new("/sys/bus/event_source/devices").join(name);
+        let path = Path::new(DEVICES).join(name);
         let directory = |name| -> BTreeMap<String, String> {
             let path = path.join(name);
             files::names::<String>(&path)
@@ -47,6 +51,7 @@ impl Pmu {
             type_number: files::read(path.join("type"))?,
             terms: directory("format"),
             caps,
+            events: directory("events"),
         })
     }
 
@@ -77,11 +82,37 @@ impl Pmu {
 
     /// Sets `term` to 1. Returns `None` if there is no such term.
     pub fn switch_on(&self, term: &str, config: &mut Config) -> Option<()> {
+        self.set(term, 1, config)
+    }
+
+    pub fn set(&self, term: &str, value: u64, config: &mut Config) -> Option<()> {
         let (field, bits) = self.terms.get(term)?.split_once(':')?;
         let fields = ["config", "config1", "config2", "config3"];
-        let index = fields.iter().position(|name| *name == field)?;
-        config[index] |= 1u64.checked_shl(*files::expand_list(bits)?.first()?)?;
+        let word = &mut config[fields.iter().position(|name| *name == field)?];
+        for (from, to) in files::expand_list(bits)?.into_iter().enumerate() {
+            *word = *word & !1u64.checked_shl(to)? | (((value >> from) & 1) << to);
+        }
         Some(())
+    }
+
+    /// The configuration of an event that has a name in sysfs.
+    pub fn named(&self, event: &str) -> Option<Config> {
+        let mut config = Config::default();
+        for term in self.events.get(event)?.split(',') {
+            let (name, value) = term.split_once('=')?;
+            let value = match value.strip_prefix("0x") {
+                Some(digits) => u64::from_str_radix(digits, 16),
+                None => value.parse(),
+            };
+            self.set(name, value.ok()?, &mut config)?;
+        }
+        Some(config)
+    }
+
+    /// The online CPUs that have it, if it is one of a hybrid's.
+    pub fn cpus(name: &str) -> Option<Vec<u32>> {
+        let list: String = files::read(Path::new(DEVICES).join(name).join("cpus"))?;
+        Some(files::expand_list(&list).unwrap_or_default())
     }
 }
 
@@ -97,6 +128,7 @@ impl Pmu {
                 .map(|&(term, bits)| (term.into(), bits.into()))
                 .collect(),
             caps: caps.iter().map(|&cap| (cap.into(), "1".into())).collect(),
+            events: BTreeMap::new(),
         }
     }
 }

@@ -4,7 +4,9 @@
 //!
 //! A process chooses its own names, so each is made printable before the `procfs` crate sees it.
 
+use super::files;
 use crate::format::text::{printable, tail};
+use anyhow::{ensure, Result};
 use procfs::{
     process::{MemoryMaps, Stat, Status},
     FromBufRead, FromRead,
@@ -50,40 +52,74 @@ impl Identity {
     }
 }
 
-/// The process that thread `id` belongs to.
-pub fn process_of(id: i32) -> Option<i32> {
-    let status = fs::read(format!("/proc/{id}/status")).ok()?;
-    let status = Status::from_buf_read(String::from_utf8_lossy(&status).as_bytes()).ok()?;
-    Some(status.tgid)
+/// Samples name a process by its number in our PID namespace, and so must `/proc`.
+pub fn check_namespace() -> Result<()> {
+    let ours = std::process::id().to_string();
+    ensure!(
+        fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == ours.as_str()),
+        "/proc is not that of this PID namespace: mount it afresh, as 'unshare --mount-proc' does"
+    );
+    Ok(())
 }
 
-#[derive(Debug, PartialEq)]
+pub fn threads_of(pid: i32) -> Vec<i32> {
+    files::names(format!("/proc/{pid}/task"))
+}
+
+/// A thread through which the kernel can reach the memory of `pid`, whose first may have exited.
+pub fn live_thread(pid: i32) -> i32 {
+    // The first field is the size of the address space.
+    let has_memory = |thread: &i32| {
+        fs::read(format!("/proc/{thread}/statm")).is_ok_and(|sizes| !sizes.starts_with(b"0 "))
+    };
+    let another = || threads_of(pid).into_iter().find(has_memory);
+    Some(pid).filter(has_memory).or_else(another).unwrap_or(pid)
+}
+
+/// The lines of one of a thread's files, each printable; none if it is gone, or not ours.
+pub fn lines_of(thread: i32, file: &str) -> impl Iterator<Item = String> {
+    let file = File::open(format!("/proc/{thread}/{file}")).into_iter();
+    file.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok))
+        .map(|line| printable(&line))
+}
+
+/// The process that thread `id` belongs to.
+pub fn process_of(id: i32) -> Option<i32> {
+    Some(status_of(id)?.tgid)
+}
+
+pub fn status_of(thread: i32) -> Option<Status> {
+    let status = fs::read(format!("/proc/{thread}/status")).ok()?;
+    Status::from_buf_read(String::from_utf8_lossy(&status).as_bytes()).ok()
+}
+
+#[derive(Debug, Default, PartialEq)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub name: String,
+    /// The device, the inode and the offset, which are zero without a file.
+    pub file: ((i32, i32), u64, u64),
 }
 
 impl Mapping {
     /// Those of a process, one at a time; none if it is gone, or not ours.
     pub fn all_of(pid: i32) -> impl Iterator<Item = Self> {
-        let maps = File::open(format!("/proc/{pid}/maps")).into_iter();
-        maps.flat_map(|maps| BufReader::new(maps).split(b'\n').map_while(Result::ok))
-            .filter_map(|line| Self::parse(&line))
+        lines_of(live_thread(pid), "maps").filter_map(|line| Self::parse(&line))
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
-        let line = printable(line);
+    fn parse(line: &str) -> Option<Self> {
         // The crate would rewrite the name, and panics on one such as "/SYSV".
         let name = line.splitn(6, ' ').nth(5)?;
         let maps = MemoryMaps::from_buf_read(line.strip_suffix(name)?.as_bytes()).ok()?;
-        let (start, end) = maps.0.first()?.address;
+        let map = maps.0.first()?;
         let name = match name.trim() {
             "" => "[anon]".into(),
             name => tail(name, LONGEST_NAME),
         };
         Some(Self {
-            addresses: start..end,
+            addresses: map.address.0..map.address.1,
             name,
+            file: (map.dev, map.inode, map.offset),
         })
     }
 }
@@ -125,7 +161,7 @@ mod tests {
 
     #[test]
     fn mappings_have_printable_names() {
-        let name = |line: &[u8]| Mapping::parse(line).unwrap().name;
+        let name = |line: &[u8]| Mapping::parse(&printable(line)).unwrap().name;
         assert_eq!(name(b"1000-3000 rw-p 00000000 00:00 0 "), "[anon]");
         assert_eq!(name(b"1000-3000 r--p 00000000 08:01 42  /SYSV"), "/SYSV");
         assert_eq!(name(b"1000-3000 r--p 00000000 08:01 42  /\xff"), r"/\xff");

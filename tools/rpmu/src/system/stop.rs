@@ -2,27 +2,36 @@
 
 //! Turns Ctrl-C and its kin into a request that the work looks at when it can stop cleanly.
 
+use procfs::process::Process;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use std::{
     io,
     sync::{
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicUsize, Ordering},
         Arc,
     },
 };
 
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop(Arc<AtomicUsize>);
 
 impl Stop {
     pub fn on_signals() -> io::Result<Self> {
-        let flag = Arc::default();
+        let status = Process::myself().and_then(|ourselves| ourselves.status());
+        let is_under_nohup = status.is_ok_and(|status| status.sigign & (1 << (SIGHUP - 1)) != 0);
+        let received = Arc::default();
         for signal in [SIGINT, SIGTERM, SIGHUP, SIGQUIT] {
-            signal_hook::flag::register(signal, Arc::clone(&flag))?;
+            if signal != SIGHUP || !is_under_nohup {
+                signal_hook::flag::register_usize(signal, Arc::clone(&received), signal as usize)?;
+            }
         }
-        Ok(Self(flag))
+        Ok(Self(received))
+    }
+
+    pub fn signal(&self) -> Option<u8> {
+        Some(self.0.load(Ordering::Relaxed) as u8).filter(|&signal| signal != 0)
     }
 
     pub fn requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+        self.signal().is_some()
     }
 }

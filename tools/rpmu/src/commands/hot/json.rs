@@ -3,9 +3,10 @@
 //! The profile as one JSON object.
 
 use crate::{
+    format::units::thousandths,
     sampling::rings::Losses,
     system::memory::Key,
-    tiering::{pages::Page, profile::Profile, promotion::Promotion},
+    tiering::ranking::{pages::Page, profile::Profile, promotion::Promotion},
 };
 use serde::{Serialize, Serializer};
 use std::io::{self, Write};
@@ -71,10 +72,6 @@ impl Serialize for Rows<'_> {
         let ranking = self.0.pages.hottest(self.1).into_iter();
         serializer.collect_seq(ranking.map(|(key, page)| self.row(*key, page)))
     }
-}
-
-fn thousandths(number: f64) -> f64 {
-    (number * 1000.0).round() / 1000.0
 }
 
 pub fn write(out: &mut impl Write, profile: &Profile, top: usize) -> io::Result<()> {

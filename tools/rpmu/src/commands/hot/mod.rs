@@ -4,18 +4,18 @@
 
 mod json;
 mod options;
-mod screen;
 mod table;
 
 pub use options::Options;
 
+use super::screen::{self, Screen};
 use crate::{
+    format::text::complain,
     sampling::{event::MissEvent, target::Target},
-    system::{numa, stop::Stop},
-    tiering::{limits::Limits, profile::Profile},
+    system::{nodes::Nodes, numa, stop::Stop},
+    tiering::ranking::{limits::Limits, profile::Profile},
 };
 use anyhow::Result;
-use screen::Screen;
 use std::{
     io::{self, BufWriter, Write},
     process::ExitCode,
@@ -28,8 +28,13 @@ const TICK: Duration = Duration::from_millis(50);
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let limits = Limits::within(options.memory)?;
-    options.promote.map(numa::check_node).transpose()?;
-    let event = MissEvent::find(options.period)?;
+    if let Some(node) = options.promote {
+        numa::check_node(node)?;
+        if let Some(faster) = Nodes::read().faster_than(node) {
+            complain(format_args!("warning: node {node} is slower than node {faster}, and --promote moves the hottest pages to it"));
+        }
+    }
+    let event = MissEvent::on_ibs(options.period)?;
     let mut profile = Profile::new(&event, limits, options.half_life, options.promotion());
     let top = match options.top {
         None if !options.json => 20,
@@ -60,37 +65,51 @@ fn watch(
 ) -> Result<u8> {
     let stop = Stop::on_signals()?;
     let (mut target, mut rings) = Target::watch(options.scope(), event, limits.ring_bytes)?;
-    let mut screen = Screen::default();
+    let (mut screen, mut kernel) = (Screen::default(), numa::Kernel::default());
     let start = Instant::now();
+    let deadline = options.duration.map(|duration| start + duration);
     let mut next_round = options.interval;
-    loop {
-        sleep(TICK.min(options.interval));
+    let status = loop {
+        let left = deadline.map_or(TICK, |deadline| {
+            deadline.saturating_duration_since(Instant::now())
+        });
+        sleep(TICK.min(options.interval).min(left));
         // Asked first, so that a target's last samples are collected.
         let ended = target.ended();
+        profile.collect(&mut rings, deadline, &mut kernel);
         let now = start.elapsed();
-        profile.collect(&mut rings, &mut numa::MovePages);
-
-        let status = if stop.requested() { Some(0) } else { ended };
-        let is_enough = options.duration.is_some_and(|duration| now >= duration)
+        if let Some(signal) = stop.signal() {
+            // A command that was cut short must not look like one that succeeded.
+            break ended.unwrap_or(if target.is_our_command() {
+                128 + signal
+            } else {
+                0
+            });
+        }
+        if options.duration.is_some_and(|duration| now >= duration)
             || options
                 .samples
-                .is_some_and(|samples| profile.samples >= samples);
-        if let Some(status) = status.or(is_enough.then_some(0)) {
-            drop(rings);
-            profile.end_round(now, &mut numa::MovePages);
-            return Ok(status);
+                .is_some_and(|samples| profile.samples >= samples)
+        {
+            break ended.unwrap_or(0);
         }
-        if let Target::Process { pid, .. } = target {
-            rings.follow_threads(pid)?;
+        target.follow(&mut rings)?;
+        if let Some(status) = ended.and_then(|_| target.ended()) {
+            break status;
         }
         if now >= next_round {
             let length = now - profile.elapsed;
-            profile.end_round(now, &mut numa::MovePages);
+            profile.end_round(now, &mut rings, &mut kernel);
             if !options.json {
-                screen.draw(profile, top)?;
+                screen.draw(|columns, rows| table::lines(profile, top.min(rows), columns))?;
             }
             profile.cool(length);
             next_round = start.elapsed() + options.interval;
         }
-    }
+    };
+    rings.disable();
+    let now = start.elapsed();
+    profile.collect(&mut rings, None, &mut kernel);
+    profile.end_round(now, &mut rings, &mut kernel);
+    Ok(status)
 }

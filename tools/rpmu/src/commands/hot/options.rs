@@ -5,21 +5,21 @@
 use crate::{
     format::units::{parse_duration, parse_size},
     sampling::target::Scope,
-    tiering::promotion::Settings,
+    tiering::ranking::promotion::Settings,
 };
 use clap::{value_parser, ArgGroup, Args, ValueHint};
-use std::{ffi::OsString, time::Duration};
+use std::{ffi::OsString, slice, time::Duration};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").args(["pid", "all", "command"]))]
 pub struct Options {
-    /// Watch this process and its threads
+    /// Watch this process and its children
     #[arg(short, long, value_parser = value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
     /// Watch every process (the default)
     #[arg(short, long)]
     pub all: bool,
-    /// Run this, and watch it and its children. It is terminated if rpmu stops first
+    /// Run this, and watch it and its children. They are terminated if rpmu stops first
     #[arg(last = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 
@@ -71,8 +71,8 @@ pub struct Options {
 
 impl Options {
     pub(super) fn scope(&self) -> Scope<'_> {
-        match (self.pid, self.command.split_first()) {
-            (Some(pid), _) => Scope::Process(pid),
+        match (&self.pid, self.command.split_first()) {
+            (Some(pid), _) => Scope::Processes(slice::from_ref(pid)),
             (None, Some((program, arguments))) => Scope::Command {
                 program,
                 arguments,
@@ -90,6 +90,7 @@ impl Options {
             rate_bytes_per_second: self.rate,
             min_heat: self.min_heat as f32,
             rest: self.half_life,
+            overrides_policies: !matches!(self.scope(), Scope::All),
         })
     }
 }

@@ -3,21 +3,25 @@
 //! The profile as text: totals, a heat strip for each mapping, and the hottest pages.
 
 use crate::{
-    format::{text::tail, units::size},
+    format::{
+        text::{shade, tail},
+        units::size,
+    },
     system::procfs::Mapping,
-    tiering::{pages::Pages, profile::Profile},
+    tiering::ranking::{pages::Pages, profile::Profile},
 };
 use std::fmt::Display;
 
 const STRIP_CELLS: usize = 32;
-const SHADES: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MOST_MAPPINGS: usize = 8;
 
 /// Names are shortened so that the lines fit `width`, where they can be.
 pub fn lines(profile: &Profile, top: usize, width: usize) -> impl Iterator<Item = String> + '_ {
     let mut head = totals(profile);
     if profile.pages.len() == 0 {
-        head.push("No page has missed L3 lately. A lower --period takes more samples.".into());
+        if profile.losses.cause().is_none() {
+            head.push("No page has missed L3 lately. A lower --period takes more samples.".into());
+        }
     } else {
         head.push(String::new());
         head.extend(mappings(profile, width));
@@ -99,6 +103,7 @@ fn totals(profile: &Profile) -> Vec<String> {
             losses.unwatched_threads
         ));
     }
+    lines.extend(losses.cause());
     if pages.evicted > 0 {
         lines.push(format!(
             "{} cold pages were forgotten to stay within --memory.",
@@ -118,6 +123,12 @@ fn totals(profile: &Profile) -> Vec<String> {
             size(promotion.bytes),
             size(promotion.settings.budget_bytes),
         ));
+        if promotion.policies_overridden > 0 {
+            lines.push(format!(
+                "For {} of them that overrides a memory policy of the target.",
+                promotion.policies_overridden
+            ));
+        }
         lines.extend(
             promotion
                 .failures
@@ -182,10 +193,7 @@ fn strip(pages: &Pages, pid: i32, mapping: &Mapping) -> String {
         }
     }
     let hottest = cells.into_iter().fold(f64::MIN_POSITIVE, f64::max);
-    cells
-        .iter()
-        .map(|heat| SHADES[((heat / hottest * 8.0).ceil() as usize).min(8)])
-        .collect()
+    cells.iter().map(|heat| shade(heat / hottest)).collect()
 }
 
 #[cfg(test)]
@@ -204,7 +212,7 @@ mod tests {
             1,
             &Mapping {
                 addresses,
-                name: String::new(),
+                ..Mapping::default()
             },
         )
     }

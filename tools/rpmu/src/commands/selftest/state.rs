@@ -130,7 +130,7 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         for error in self.restore() {
-            eprintln!("rpmu: not restored: {error:#}");
+            crate::format::text::complain(format_args!("not restored: {error:#}"));
         }
     }
 }

@@ -2,32 +2,16 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # hot_test.sh [TEST...]: "rpmu hot", on the model's Zen with rpmu loaded and a second node.
-# Runs end after a number of samples, never after a time, so a slow host changes no result.
+# Runs end after a number of samples where they can, so that a slow host changes no result.
 # shellcheck disable=SC2317 # run_tests calls these.
-# shellcheck source=tools/testing/selftests/rpmu/lib/command.sh
-. "$(dirname "$0")/command.sh"
+# shellcheck source=tools/testing/selftests/rpmu/lib/memory.sh
+. "$(dirname "$0")/memory.sh"
 
 hot=(rpmu hot --period 256 --half-life 10h)
 
-# start COMMAND...: runs it as $workload until the test ends.
-start() {
-	"$@" >workload.out 2>&1 &
-	workload=$!
-	trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
-}
-
 start_on_the_slow_node() {
-	[ -e /sys/devices/system/node/node1 ] || skip "needs a second node"
-	rm -f workload.out
-	start hot-pages "$1" 1
-	eventually grep -qs ready workload.out
-}
-
-# Leaves the workload's own account of its pages in workload.out.
-finish() {
-	kill "$workload"
-	wait "$workload"
-	says workload.out 'the data is intact'
+	needs_two_nodes
+	start_until_ready hot-pages "$1" 1
 }
 
 delivered() {
@@ -85,7 +69,7 @@ ends_with_its_process_and_sees_threads_that_start_later() {
 	start python3 -ISc 'import threading; b = bytearray(1 << 24); open("go").read(); t = threading.Thread(target=lambda: [b[::64] for _ in range(3)]); t.start(); t.join()'
 	exec 3>go
 	"${hot[@]}" -p "$workload" --json >hot.json 3>&- &
-	eventually grep -qx 1 /sys/module/rpmu/refcnt
+	eventually grep -qvx 0 /sys/module/rpmu/refcnt
 	exec 3>&-
 	wait $!
 	holds hot.json "samples > 300" "pages[0]['exited']"
@@ -110,8 +94,8 @@ reports_lost_samples() {
 	watcher=$!
 	eventually has_delivered $((before + 100))
 	kill -STOP $watcher
-	# The ring holds 1,638.
-	eventually has_delivered $(($(delivered) + 2200))
+	# The ring holds at most 2,048.
+	eventually has_delivered $(($(delivered) + 3000))
 	kill -INT $watcher
 	kill -CONT $watcher
 	wait $watcher
@@ -132,6 +116,119 @@ keeps_to_its_memory() {
 	echo "at most $peak KiB"
 	[ "$peak" -le $((12 << 10)) ]
 	holds hot.json "evicted_pages > 0" "len(pages) == tracked_pages <= 12288"
+}
+
+promote=("${hot[@]}" --samples 300 --min-heat 1 --json --promote)
+
+a_full_node_is_not_tried() {
+	local splits failures
+	fill_the_fast_node
+	start_until_ready hot-set huge 64
+	splits=$(vmstat_of thp_migration_split) failures=$(vmstat_of pgmigrate_fail)
+	"${promote[@]}" 0 -p "$workload" >hot.json
+	holds hot.json "promotion['bytes'] < 2 << 20" \
+		"{'the node is full', 'the node has no free huge page'} & set(promotion['failures'])"
+	[ "$(vmstat_of thp_migration_split) $(vmstat_of pgmigrate_fail)" = "$splits $failures" ]
+}
+
+bindings_hold_except_those_of_a_named_target() {
+	needs_two_nodes
+	start_until_ready hot-pages 32 0
+	"${promote[@]}" 1 >hot.json 2>errors
+	says errors 'warning: node 1 is slower than node 0'
+	holds hot.json "promotion['failures']['its memory policy forbids the node'] > 50"
+	[ "$(pages_on 1)" = 0 ]
+	"${hot[@]}" --samples 300 --min-heat 1 --promote 1 -p "$workload" >table
+	says table "For $(pages_on 1) of them that overrides a memory policy"
+}
+
+a_large_folio_costs_its_true_size() {
+	needs_two_nodes
+	with_setting /sys/kernel/mm/transparent_hugepage/hugepages-2048kB/enabled never
+	with_setting /sys/kernel/mm/transparent_hugepage/hugepages-1024kB/enabled always
+	start_until_ready hot-set huge 64
+	"${promote[@]}" 1 -p "$workload" --budget 3M >hot.json
+	holds hot.json "2 << 20 <= $(pages_on 1) * 4096 <= promotion['bytes'] <= 3 << 20"
+}
+
+a_dry_run_on_shared_pages_agrees_with_a_real_one() {
+	local option
+	needs_two_nodes
+	start_until_ready "$here/misser" forked
+	for option in --dry-run --interval=1; do
+		"${promote[@]}" 1 -p "$workload" $option >hot.json
+		holds hot.json "promotion['bytes'] < 1 << 20" "any('shared' in why for why in promotion['failures'])"
+	done
+}
+
+works_once_the_first_thread_has_exited() {
+	needs_two_nodes
+	start_until_ready "$here/misser" leaderless
+	eventually grep -q zombie "/proc/$workload/status"
+	"${promote[@]}" 1 -p "$workload" >hot.json
+	holds hot.json "pages[0]['mapping'] == '[anon]'" "promotion['bytes'] >= $(pages_on 1) * 4096 >= 2 << 20"
+}
+
+follows_the_children_of_a_process() {
+	mkfifo later
+	start sh -c 'cache-misses 1000 & read -r _ <later; (cache-misses 2; :); kill $!'
+	exec 3>later
+	rpmu hot -p "$workload" --period 4096 --json >hot.json 3>&- &
+	eventually grep -qvx 0 /sys/module/rpmu/refcnt
+	exec 3>&-
+	wait $!
+	holds hot.json "len({p['pid'] for p in pages if p['process'] == 'cache-misses'}) == 2"
+}
+
+names_the_cause_of_having_no_samples() {
+	start cache-misses 100000
+	unshare --pid --fork --mount-proc rpmu hot -a --period 4096 -d 2 >table
+	says table 'samples were of processes outside this PID namespace'
+	fails_with 'mount-proc' unshare --pid --fork rpmu hot -a -d 1
+	record -a -e cycles:p -c 1000000 -- rpmu hot -p "$workload" -d 2 >table
+	says table 'Another profiler had the hardware for (9.|100)% of the time'
+	fails_with '^0$' grep -c 'lower --period' table
+}
+
+# The limit on the time is only for a test that has failed.
+keeps_to_its_duration_in_a_flood_and_leaves_itself_out() {
+	start cache-misses 100000
+	timeout -s KILL 60 rpmu hot -a --period 144 -d 4 --json >hot.json
+	holds hot.json "seconds >= 4" "pages[0]['process'] == 'cache-misses'" "all(p['process'] != 'rpmu' for p in pages)"
+}
+
+watches_a_cpu_again_after_hotplug() {
+	local watcher
+	rpmu hot -a --period 4096 --json >hot.json &
+	watcher=$!
+	afterwards :
+	eventually grep -qvx 0 /sys/module/rpmu/refcnt
+	echo 0 >/sys/devices/system/cpu/cpu1/online
+	echo 1 >/sys/devices/system/cpu/cpu1/online
+	start taskset -c 1 cache-misses 100000
+	eventually has_delivered $(($(delivered) + 1500))
+	kill $watcher
+	wait $watcher
+	holds hot.json "sum(p['samples'] for p in pages if p['pid'] == $workload) > 200"
+}
+
+ends_a_command_as_timeout_does() {
+	local status=0
+	rpmu hot -d 1 -- sh -c '(sleep 777 &); sleep 777; :' >/dev/null
+	fails_with '^0$' pgrep -fc '^sleep 777'
+
+	rm -f began
+	afterwards :
+	nohup rpmu hot -- sh -c 'touch began; sleep 777' >/dev/null 2>&1 &
+	eventually test -e began
+	kill -HUP $!
+	kill -TERM $!
+	wait $! || status=$?
+	[ $status = 143 ]
+	grep -Eq '^SigIgn:.*[13579bdf]$' <(nohup rpmu hot -- cat /proc/self/status 2>&1)
+
+	rpmu hot -p 4000000 2>/dev/full || status=$?
+	[ $status = 1 ]
 }
 
 an_ordinary_user_may_watch_only_their_own() {
@@ -179,6 +276,16 @@ run_tests \
 	ends_with_its_process_and_sees_threads_that_start_later \
 	ctrl_c_ends_a_live_table_that_prints_names_as_text \
 	reports_lost_samples \
+	a_full_node_is_not_tried \
+	bindings_hold_except_those_of_a_named_target \
+	a_large_folio_costs_its_true_size \
+	a_dry_run_on_shared_pages_agrees_with_a_real_one \
+	works_once_the_first_thread_has_exited \
+	follows_the_children_of_a_process \
+	names_the_cause_of_having_no_samples \
+	keeps_to_its_duration_in_a_flood_and_leaves_itself_out \
+	watches_a_cpu_again_after_hotplug \
+	ends_a_command_as_timeout_does \
 	an_ordinary_user_may_watch_only_their_own \
 	bad_input_names_the_remedy \
 	works_on_the_builtin_driver_where_that_has_l3missonly

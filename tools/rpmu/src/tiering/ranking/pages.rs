@@ -80,6 +80,18 @@ impl Pages {
         self.table.range(key(addresses.start)..key(addresses.end))
     }
 
+    pub fn within_mut(
+        &mut self,
+        pid: i32,
+        addresses: Range<u64>,
+    ) -> impl Iterator<Item = &mut Page> {
+        let key = |address| Key { pid, address };
+        let pages = self
+            .table
+            .range_mut(key(addresses.start)..key(addresses.end));
+        pages.map(|(_, page)| page)
+    }
+
     /// Returns the page's key if it is new.
     pub fn record(&mut self, miss: Miss) -> Option<Key> {
         let known = (self.within(miss.pid, 0..miss.address + 1).next_back())
@@ -182,7 +194,7 @@ impl Pages {
                 pid: 1,
                 address,
                 page_size,
-                latency: 0,
+                ..Miss::default()
             }) {
                 self.get_mut(key).unwrap().node = Some(1);
             }
@@ -193,11 +205,9 @@ impl Pages {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tiering::limits::Limits;
+    use crate::{system::memory::HUGE_PAGE, tiering::ranking::limits::Limits};
     use procfs::process::Process;
     use std::{env, process::Command};
-
-    const HUGE_PAGE: u64 = 2 << 20;
 
     fn ranking(pages: &Pages) -> Vec<(u64, u64, f64)> {
         let ranking = pages.hottest(usize::MAX).into_iter();
@@ -234,6 +244,7 @@ mod tests {
                 address: 0x1000,
                 page_size: SMALL_PAGE,
                 latency,
+                cpu: 0,
             });
             assert_eq!(pages.hottest(1)[0].1.mean_latency(), mean);
         }

@@ -205,6 +205,7 @@ mod tests {
                 [Mapping {
                     addresses,
                     name: name.into(),
+                    ..Mapping::default()
                 }]
                 .into_iter(),
                 &pages,

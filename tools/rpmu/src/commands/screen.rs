@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The live table, on a terminal's alternate screen.
+//! A live view, on a terminal's alternate screen.
 
-use super::table;
-use crate::tiering::profile::Profile;
 use std::io::{self, Write};
 
 const ENTER: &str = "\x1b[?1049h\x1b[?25l";
@@ -29,14 +27,17 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// Does nothing without a terminal.
-    pub fn draw(&mut self, profile: &Profile, top: usize) -> io::Result<()> {
+    /// `lines` is given the columns and the rows. Does nothing without a terminal.
+    pub fn draw<I: Iterator<Item = String>>(
+        &mut self,
+        lines: impl FnOnce(usize, usize) -> I,
+    ) -> io::Result<()> {
         let Some((columns, rows)) = size() else {
             return Ok(());
         };
         let mut frame = String::from(if self.taken { "" } else { ENTER }) + HOME;
         self.taken = true;
-        for line in table::lines(profile, top.min(rows), columns).take(rows - 1) {
+        for line in lines(columns, rows).take(rows - 1) {
             frame += CLEAR_LINE;
             frame.extend(line.chars().take(columns));
             frame += "\r\n";

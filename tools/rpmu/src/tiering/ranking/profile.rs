@@ -19,7 +19,10 @@ use crate::{
         procfs::{Identity, Mapping},
     },
 };
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 /// How many of the hottest pages are looked up again in each round, in case they have moved.
 const FOLLOWED: usize = 4096;
@@ -60,9 +63,11 @@ impl Profile {
     }
 
     /// Takes in the waiting samples. New pages are looked up at once, before their process exits.
-    pub fn collect(&mut self, rings: &mut Rings, numa: &mut impl Numa) {
+    ///
+    /// A flood of samples slows everything down, so at the `deadline` the sampling stops at once.
+    pub fn collect(&mut self, rings: &mut Rings, deadline: Option<Instant>, numa: &mut impl Numa) {
         let (mut seen, mut new) = (BTreeSet::new(), Vec::new());
-        rings.drain(|miss| {
+        rings.drain(deadline, |miss| {
             if seen.insert(miss.pid) {
                 self.processes
                     .update(miss.pid, Identity::of(miss.pid), &mut self.pages);
@@ -70,7 +75,9 @@ impl Profile {
             self.samples += 1;
             new.extend(self.pages.record(miss));
         });
-        self.losses = rings.losses;
+        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            rings.disable();
+        }
         self.active.extend(
             seen.into_iter()
                 .filter(|&pid| self.processes.is_running(pid)),
@@ -86,7 +93,9 @@ impl Profile {
     }
 
     /// Catches up with the processes and their pages, and promotes. `now` counts from the start.
-    pub fn end_round(&mut self, now: Duration, numa: &mut impl Numa) {
+    pub fn end_round(&mut self, now: Duration, rings: &mut Rings, numa: &mut impl Numa) {
+        rings.take_stock();
+        self.losses = rings.losses;
         for pid in self.processes.running() {
             self.processes
                 .update(pid, Identity::of(pid), &mut self.pages);

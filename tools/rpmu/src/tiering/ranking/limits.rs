@@ -30,8 +30,8 @@ impl Limits {
         );
         let sixteenth = (memory - FIXED) / 16;
         Ok(Self {
-            // Another sixteenth is for the list of new pages that the rings can hold.
-            ring_bytes: (3 * sixteenth) as usize,
+            // The list of the new pages in the rings can be as large as they are.
+            ring_bytes: (2 * sixteenth) as usize,
             pages: (9 * sixteenth / PAGE) as usize,
             processes: (sixteenth / PROCESS) as usize,
             mappings: (2 * sixteenth / MAPPING) as usize,
