@@ -12,7 +12,8 @@ installed_module = $(DESTDIR)/lib/modules/$(release)/updates/rpmu.ko
 KSRC ?= $(shell tools/build/kselftest-source "$(KDIR)")
 selftests = -C tools/testing/selftests/rpmu KSRC="$(KSRC)"
 
-.PHONY: modules samples clean install uninstall tools install-tools deb doc demo bench test test-long help
+.PHONY: modules samples clean install uninstall tools install-tools deb doc demo test test-long help
+.PHONY: bench bench-cost bench-tiering
 
 modules:
 	+@tools/build/modules "$(KDIR)" $(RUSTC)
@@ -51,8 +52,17 @@ doc:
 demo:
 	@tools/dev/demo
 
+# One after another, for those of tiering go by the clock.
 bench:
+	@$(MAKE) --no-print-directory -j1 bench-cost bench-tiering
+
+bench-cost:
 	@tools/vm/enter env RPMU_BUILD=$(RPMU_BUILD) tools/bench/bench $(CPUS)
+
+bench-tiering:
+	@tools/vm/enter tools/vm/build/cargo run --quiet --release --locked \
+		--manifest-path tools/rpmu/Cargo.toml --example tier-scale
+	@tools/vm/enter tools/bench/tiering
 
 run_all = tools/vm/enter env RPMU_SILICON="/host$(abspath $(SILICON))" RESUME="$(RESUME)" \
 	tools/testing/run-all $@
@@ -75,6 +85,8 @@ help:
 	@echo 'make deb            build the rpmu-dkms and rpmu packages, into dist/'
 	@echo "make doc            build the manual and the wrapper's rustdoc"
 	@echo 'make demo           record with rpmu in a virtual machine, on modelled hardware'
-	@echo 'make bench          compare the cost of a sample with the built-in drivers, on the model'
+	@echo 'make bench          run both of these, on the model:'
+	@echo 'make bench-cost     compare the cost of a sample with the built-in drivers'
+	@echo "make bench-tiering  compare rpmu tier with the kernel's own policies"
 	@echo 'make test           run the linters, the host tests and the kselftests'
 	@echo 'make test-long      run the slow suites: churn, the debug kernel and installing'
