@@ -2,8 +2,12 @@
 
 //! The IBS driver.
 
+#[path = "../../../../drivers/perf/rpmu/amd/ibs/gather.rs"]
+mod gather;
 #[path = "../../../../drivers/perf/rpmu/amd/ibs/pmu.rs"]
 mod pmu;
+#[path = "../../../../drivers/perf/rpmu/amd/ibs/refusals.rs"]
+mod refusals;
 
 use crate::{
     machine::{Counters, ThisCpu},

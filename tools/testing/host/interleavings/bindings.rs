@@ -14,6 +14,8 @@ use std::ffi::c_void;
 // SAFETY: It is plain data.
 pub static mut rpmu_frames: rpmu_frames = unsafe { std::mem::zeroed() };
 pub static mut rpmu_has_pebs_buffer: bool = false;
+// SAFETY: It is opaque, and only its address is used.
+pub static mut init_pid_ns: pid_namespace = unsafe { std::mem::zeroed() };
 pub static mut tsc_khz: u32 = 1;
 
 unsafe extern "C" {
@@ -93,6 +95,9 @@ fixed! {
     perf_event_update_userpage(*mut perf_event) {}
     rpmu_allow_user_read(*mut perf_event) {}
     rpmu_builtin_has_pebs_buffers() -> bool { false }
+    rpmu_current_is_vcpu() -> bool { false }
+    rpmu_current_tgid() -> i32 { 1 }
+    rpmu_current_tgid_in(*mut pid_namespace) -> i32 { 1 }
     rpmu_debug_store(u32) -> *mut c_void { unreachable!() }
     rpmu_debug_store_records(u32) -> *mut c_void { unreachable!() }
     rpmu_has_aux_action(*const perf_event_attr) -> bool { false }

@@ -147,6 +147,7 @@ impl Machine {
             size_shift: 3,
         };
         let access = Access {
+            in_huge_page: false,
             request,
             physical: Some(0),
             level: Level::L1,

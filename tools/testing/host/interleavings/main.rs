@@ -80,7 +80,7 @@ use perf_base::{
 };
 use pmu::{
     context::{Local, Sampler, Sched},
-    driver::Pmu,
+    driver::{Pmu, Polled},
     event::Active,
     fault::Fault,
     overflow::Due,
