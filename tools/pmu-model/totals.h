@@ -27,6 +27,8 @@ enum model_total {
 	TOTAL_FAR_MISSES,
 	/* Not a total: asking for it writes out the profile. */
 	TOTAL_FLUSH_PROFILE = 0x100,
+	/* Nor is this: it empties the data caches of the CPU that asks. */
+	TOTAL_EMPTY_CACHES = 0x103,
 };
 
 static inline bool on_model(void)

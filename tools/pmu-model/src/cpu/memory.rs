@@ -136,6 +136,16 @@ impl Hierarchy {
         }
     }
 
+    pub fn empty_data_caches(&mut self) {
+        for cache in [
+            &mut self.l1[Side::Data as usize],
+            &mut self.l2,
+            &mut self.l3,
+        ] {
+            cache.sets.fill([u64::MAX; WAYS]);
+        }
+    }
+
     /// `physical` is `None` for device memory.
     pub fn access(&mut self, side: Side, request: Request, physical: Option<u64>) -> Access {
         let in_huge_page =

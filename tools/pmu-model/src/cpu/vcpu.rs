@@ -313,6 +313,9 @@ impl Vcpu {
                 if (leaf, index) == (totals::LEAF, totals::SET_HOSTILITY) {
                     set_hostility(guest).expect("a hostile option at RBX");
                 }
+                if (leaf, index) == (totals::LEAF, totals::EMPTY_CACHES) {
+                    self.pipeline.memory.empty_data_caches();
+                }
                 if (leaf, index) == (totals::LEAF, totals::RANK_PAGES) {
                     let misses = self.misses.replace(MissMap::default());
                     Some(Pending::Answer(

@@ -13,6 +13,8 @@ pub const FLUSH_PROFILE: u32 = 0x100;
 pub const SET_HOSTILITY: u32 = 0x101;
 /// The subleaf that returns the misses of CPU 0's RBX hottest pages, and starts counting afresh.
 pub const RANK_PAGES: u32 = 0x102;
+/// The subleaf that empties this CPU's data caches.
+pub const EMPTY_CACHES: u32 = 0x103;
 
 #[derive(Clone, Copy)]
 pub enum Total {

@@ -249,6 +249,9 @@ TEST_F(ibs, call_chain_and_registers_are_those_of_the_interrupt)
 	self->op.sample_regs_user = BIT(PERF_REG_X86_IP);
 	self->op.sample_regs_intr = BIT(PERF_REG_X86_IP);
 	self->op.sample_max_stack = 4;
+	/* An earlier test can have left these very lines in the caches, so that must not matter. */
+	event = record(self->op, self->buffer);
+	event_close(&event);
 	event = record(self->op, self->buffer);
 	for_each_sample(&event, sample) {
 		ASSERT_GE(sample.nr_callchain, 2);

@@ -55,11 +55,16 @@ static inline __u64 task_switches(void)
 	return usage.ru_nvcsw + usage.ru_nivcsw;
 }
 
-/* A real L3 holds all of a big_buffer(). After this, the first visit to each line misses. */
+/*
+ * After this, the first visit to each line of a big_buffer() misses. A real L3 holds all of one, and
+ * the model's can still hold what the last test read from the same page frames.
+ */
 static inline void evict(const char *buffer)
 {
-	if (on_model())
+	if (on_model()) {
+		model_total(TOTAL_EMPTY_CACHES);
 		return;
+	}
 	for (size_t offset = 0; offset < BIG_BUFFER; offset += CACHE_LINE)
 		_mm_clflush(buffer + offset);
 	_mm_mfence();
