@@ -100,6 +100,9 @@ respects_a_binding_and_moves_shared_pages_only_if_asked() {
 	wait "$service"
 	serve -p "$workload" --capacity 4M --shared
 	eventually reports '"tier":"slow","bytes":[0-9]{8}'
+	# numa_maps leaves out a page that is on its way, and pages_on then overlooks its mapping.
+	kill "$service"
+	wait "$service"
 	[ "$(pages_on 1)" -gt 0 ]
 }
 
