@@ -17,6 +17,7 @@ pub mod sample {
     pub const TIME: u64 = 1 << 2;
     pub const ADDR: u64 = 1 << 3;
     pub const READ: u64 = 1 << 4;
+    pub const CALLCHAIN: u64 = 1 << 5;
     pub const ID: u64 = 1 << 6;
     pub const CPU: u64 = 1 << 7;
     pub const PERIOD: u64 = 1 << 8;
@@ -33,6 +34,9 @@ pub mod sample {
     pub const DATA_PAGE_SIZE: u64 = 1 << 22;
     pub const CODE_PAGE_SIZE: u64 = 1 << 23;
     pub const WEIGHT_STRUCT: u64 = 1 << 24;
+
+    /// The fields that say which event took a sample, where and when.
+    pub const ORIGIN: u64 = IP | TID | TIME | ID | CPU | PERIOD | STREAM_ID | IDENTIFIER;
 }
 
 /// How [`Attr::config`] is to be read.

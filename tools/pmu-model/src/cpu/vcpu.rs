@@ -310,23 +310,26 @@ impl Vcpu {
         self.pending = match kind {
             Kind::Cpuid => {
                 let leaf = guest.get(Rax) as u32;
-                if (leaf, index) == (totals::LEAF, totals::SET_HOSTILITY) {
-                    set_hostility(guest).expect("a hostile option at RBX");
+                let mut pending = Pending::Cpuid {
+                    leaf,
+                    subleaf: index,
+                };
+                match (leaf, index) {
+                    (totals::LEAF, totals::SET_HOSTILITY) => {
+                        set_hostility(guest).expect("a hostile option at RBX");
+                    }
+                    (totals::LEAF, totals::EMPTY_CACHES) => {
+                        self.pipeline.memory.empty_data_caches()
+                    }
+                    (totals::LEAF, totals::RANK_PAGES) => {
+                        let misses = self.misses.replace(MissMap::default());
+                        pending = Pending::Answer(
+                            misses.unwrap_or_default().best(guest.get(Rbx) as usize),
+                        );
+                    }
+                    _ => {}
                 }
-                if (leaf, index) == (totals::LEAF, totals::EMPTY_CACHES) {
-                    self.pipeline.memory.empty_data_caches();
-                }
-                if (leaf, index) == (totals::LEAF, totals::RANK_PAGES) {
-                    let misses = self.misses.replace(MissMap::default());
-                    Some(Pending::Answer(
-                        misses.unwrap_or_default().best(guest.get(Rbx) as usize),
-                    ))
-                } else {
-                    Some(Pending::Cpuid {
-                        leaf,
-                        subleaf: index,
-                    })
-                }
+                Some(pending)
             }
             Kind::Xsaves => xsaves(pmu.as_mut(), guest),
             Kind::Rdpmc if is_user(guest) && guest.get(Cr4) & CR4_PCE == 0 => None,

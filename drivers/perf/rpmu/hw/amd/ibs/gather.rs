@@ -30,15 +30,7 @@ const STORE: u8 = 1 << 7;
 
 /// Returns whether the event gathers. Its samples can then describe nothing but their batch.
 pub(super) fn is_wanted(attr: &Attr) -> Result<bool, Objection> {
-    const OF_A_BATCH: u64 = sample::RAW
-        | sample::IP
-        | sample::TID
-        | sample::TIME
-        | sample::ID
-        | sample::CPU
-        | sample::PERIOD
-        | sample::STREAM_ID
-        | sample::IDENTIFIER;
+    const OF_A_BATCH: u64 = sample::RAW | sample::ORIGIN;
 
     let gathers = attr.config3 & GATHER != 0;
     object(

@@ -27,14 +27,7 @@ const MEMORY_FIELDS: u64 = sample::ADDR
 
 /// The fields that are still right if a sample is built later, before the next task switch.
 const LASTING_FIELDS: u64 = MEMORY_FIELDS & !sample::DATA_PAGE_SIZE
-    | sample::IP
-    | sample::TID
-    | sample::TIME
-    | sample::ID
-    | sample::CPU
-    | sample::PERIOD
-    | sample::STREAM_ID
-    | sample::IDENTIFIER
+    | sample::ORIGIN
     | sample::BRANCH_STACK
     | sample::TRANSACTION
     | sample::REGS_INTR
