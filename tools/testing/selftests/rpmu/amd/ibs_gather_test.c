@@ -78,6 +78,8 @@ static __u64 delivered(void)
 
 TEST_F(gather, every_record_arrives_and_describes_its_miss)
 {
+	/* Before Zen 5, a small page that has missed both TLBs has no size. */
+	bool is_huge = !access("/sys/kernel/mm/transparent_hugepage", F_OK);
 	unsigned int records = 0, right = 0;
 	__u64 before = delivered();
 	struct event event;
@@ -95,7 +97,8 @@ TEST_F(gather, every_record_arrives_and_describes_its_miss)
 		records++;
 		right += record->address - (__u64)self->buffer < BIG_BUFFER &&
 			 record->latency == 200 + record->address / 64 % 200 &&
-			 record->source == LOCAL_RAM && record->page_shift == 21;
+			 record->source == LOCAL_RAM &&
+			 (is_huge ? record->page_shift == 21 : record->page_shift <= 12);
 	}
 	TH_LOG("%u records in %zu batches, %u of them the loop's", records, all.batches, right);
 	EXPECT_EQ(delivered() - before, records);
@@ -144,13 +147,15 @@ TEST_F(gather, an_ordinary_user_sees_no_kernel_address)
 	struct records all = { &event };
 	const struct record *record;
 
+	/* On a debug kernel, the usual period would end within each NMI. */
+	self->attr.sample_period = 16 * PERIOD;
 	be_ordinary(true);
 	event = event_open(self->attr, NULL);
 	be_ordinary(false);
 	while_enabled(&event) {
 		for (int call = 0; call < 3000; call++) {
 			getppid();
-			hitting_loop(1 + random() % 100, self->buffer, 4096);
+			hitting_loop(1 + random() % 1000, self->buffer, 4096);
 		}
 	}
 	while ((record = next_record(&all))) {
@@ -164,6 +169,7 @@ TEST_F(gather, processes_are_numbered_in_the_namespace_of_the_event)
 {
 	int status;
 
+	SKIP_UNLESS(!access("/proc/self/ns/pid", F_OK), "this kernel has no PID namespaces");
 	ASSERT_EQ(0, unshare(CLONE_NEWPID));
 	if (!fork()) {
 		struct event event = event_open(self->attr, NULL);

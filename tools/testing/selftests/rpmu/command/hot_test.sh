@@ -22,6 +22,11 @@ has_delivered() {
 	[ "$(delivered)" -ge "$1" ]
 }
 
+# Each open event holds the module once.
+has_events() {
+	[ "$(</sys/module/rpmu/refcnt)" -ge "$1" ]
+}
+
 finds_the_hot_pages_and_promotes_them() {
 	local known found moved strays
 	start_on_the_slow_node 128
@@ -65,12 +70,14 @@ follows_a_command_and_its_children_to_their_exit() {
 }
 
 ends_with_its_process_and_sees_threads_that_start_later() {
-	mkfifo go
-	start python3 -ISc 'import threading; b = bytearray(1 << 24); open("go").read(); t = threading.Thread(target=lambda: [b[::64] for _ in range(3)]); t.start(); t.join()'
+	mkfifo go watched
+	start python3 -ISc 'import threading; b = bytearray(1 << 24); open("go").read(); t = threading.Thread(target=lambda: [open("watched").read()] + [b[::64] for _ in range(3)]); t.start(); t.join()'
 	exec 3>go
 	"${hot[@]}" -p "$workload" --json >hot.json 3>&- &
-	eventually grep -qvx 0 /sys/module/rpmu/refcnt
+	eventually has_events 1
 	exec 3>&-
+	eventually has_events 2
+	: >watched
 	wait $!
 	holds hot.json "samples > 300" "pages[0]['exited']"
 }
@@ -118,7 +125,8 @@ keeps_to_its_memory() {
 	holds hot.json "evicted_pages > 0" "len(pages) == tracked_pages <= 12288"
 }
 
-promote=("${hot[@]}" --samples 300 --min-heat 1 --json --promote)
+# At the usual rate, a quick run could end before one huge page was allowed.
+promote=("${hot[@]}" --samples 300 --min-heat 1 --rate 1T --json --promote)
 
 a_full_node_is_not_tried() {
 	local splits failures
@@ -170,12 +178,14 @@ works_once_the_first_thread_has_exited() {
 }
 
 follows_the_children_of_a_process() {
-	mkfifo later
-	start sh -c 'cache-misses 1000 & read -r _ <later; (cache-misses 2; :); kill $!'
+	mkfifo later adopted
+	start sh -c 'cache-misses 1000 & read -r _ <later; (read -r _ <adopted; exec cache-misses 2); kill $!'
 	exec 3>later
 	rpmu hot -p "$workload" --period 4096 --json >hot.json 3>&- &
-	eventually grep -qvx 0 /sys/module/rpmu/refcnt
+	eventually has_events 2
 	exec 3>&-
+	eventually has_events 3
+	: >adopted
 	wait $!
 	holds hot.json "len({p['pid'] for p in pages if p['process'] == 'cache-misses'}) == 2"
 }
@@ -202,7 +212,7 @@ watches_a_cpu_again_after_hotplug() {
 	rpmu hot -a --period 4096 --json >hot.json &
 	watcher=$!
 	afterwards :
-	eventually grep -qvx 0 /sys/module/rpmu/refcnt
+	eventually has_events 1
 	echo 0 >/sys/devices/system/cpu/cpu1/online
 	echo 1 >/sys/devices/system/cpu/cpu1/online
 	start taskset -c 1 cache-misses 100000
