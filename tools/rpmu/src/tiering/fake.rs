@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The memory of a made-up machine, for tests. Process 1 has one mapping, at address 0.
+//! The memory of a made-up machine, for tests. Every process has the same mapping, at address 0.
 
 use crate::system::{
     folios::Folio,
@@ -18,6 +18,7 @@ pub struct FakeNuma {
     pub folio: u64,
     pub is_hugetlb: bool,
     pub is_shared: bool,
+    pub is_file: bool,
     pub policy: Option<Vec<u16>>,
     pub cpuset: Option<Vec<u16>>,
     /// The bytes that a node has for the process. One that is not listed has plenty.
@@ -37,6 +38,7 @@ impl FakeNuma {
             folio,
             is_hugetlb: false,
             is_shared: false,
+            is_file: false,
             policy: None,
             cpuset: None,
             sizes: BTreeMap::new(),
@@ -64,7 +66,7 @@ impl Numa for FakeNuma {
             },
             resident: resident.filter(|&(_, bytes)| bytes > 0).collect(),
             is_shared: self.is_shared,
-            file: None,
+            file: self.is_file.then(Default::default),
         };
         Space {
             regions: vec![region],

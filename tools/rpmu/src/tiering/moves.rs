@@ -30,7 +30,8 @@ pub enum Obstacle {
 }
 
 impl Obstacle {
-    pub const ALL: [Self; 14] = {
+    /// `Other` stays the last, so that the compiler checks the length.
+    pub const ALL: [Self; Self::Other as usize + 1] = {
         use Obstacle::*;
         [
             Shared,

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     system::{
+        folios::Folio,
         memory::{Key, HUGE_PAGE},
         numa::Numa,
         space::{Region, Space},
@@ -28,6 +29,8 @@ pub struct Census {
     pub spaces: BTreeMap<i32, Space>,
     /// The bytes that the targets have on each node.
     pub held: BTreeMap<u16, u64>,
+    /// How many of them were counted again for a process that shares them since a fork.
+    twins: BTreeMap<u16, u64>,
     /// What is still to be surveyed.
     waiting: VecDeque<(i32, Range<u64>)>,
 }
@@ -61,6 +64,8 @@ impl Census {
                     before.is_some_and(|before| {
                         (&before.policy, before.is_shared) == (&region.policy, region.is_shared)
                     }) && resident(chunks, pid, region) == region.resident
+                        // A write parts twins, and changes no total.
+                        && chunks_of(chunks, pid, region).all(|(_, chunk)| chunk.twins.is_none())
                 };
                 let changed = space.regions.iter().filter(|region| !is_known(region));
                 self.waiting
@@ -69,10 +74,31 @@ impl Census {
         }
         self.held = held(&spaces);
         self.spaces = spaces;
+        self.count_twins(chunks);
+    }
+
+    /// Twins move with the process in which they count, so only its chunk knows where they are.
+    pub fn count_twins(&mut self, chunks: &Chunks) {
+        self.twins.clear();
+        for (key, chunk) in chunks {
+            let Some(&(pid, twins)) = chunk.twins.as_deref() else {
+                continue;
+            };
+            for &(node, pages) in chunks
+                .get(&Key { pid, ..*key })
+                .iter()
+                .flat_map(|first| &first.layers)
+            {
+                *self.twins.entry(node).or_default() += (pages & twins).len() * chunk.page_size();
+            }
+        }
     }
 
     pub fn held_on(&self, nodes: &[u16]) -> u64 {
-        nodes.iter().filter_map(|node| self.held.get(node)).sum()
+        let sum = |bytes: &BTreeMap<u16, u64>| -> u64 {
+            nodes.iter().filter_map(|node| bytes.get(node)).sum()
+        };
+        sum(&self.held).saturating_sub(sum(&self.twins))
     }
 
     /// The next chunk that needs a survey.
@@ -118,9 +144,13 @@ impl Census {
             .remove(&key)
             .filter(|chunk| chunk.bytes == bytes)
             .unwrap_or_else(|| Chunk::new(bytes));
-        (chunk.layers, chunk.stuck, chunk.tails) = Default::default();
+        (chunk.layers, chunk.stuck, chunk.tails, chunk.twins) = Default::default();
+        let mut copied_on_write = Vec::new();
         for region in space.overlapping(key.address..key.address + bytes) {
             let folios = numa.folios(key.pid, region, key.address..key.address + bytes);
+            if region.file.is_none() {
+                copied_on_write.extend(folios.iter().filter(|folio| folio.is_shared));
+            }
             let heads: Vec<_> = folios
                 .iter()
                 .map(|folio| Key {
@@ -155,27 +185,62 @@ impl Census {
                 }
             }
         }
+        if !copied_on_write.is_empty() {
+            chunk.twins = self.find_twins(key, &chunk, &copied_on_write, numa);
+        }
         if !chunk.layers.is_empty() {
             chunks.insert(key, chunk);
         }
     }
+
+    /// The first process that has any of `folios` at the same addresses, which a fork keeps.
+    fn find_twins(
+        &self,
+        key: Key,
+        chunk: &Chunk,
+        folios: &[Folio],
+        numa: &mut impl Numa,
+    ) -> Option<Box<(i32, Mask)>> {
+        let addresses = key.address..key.address + chunk.bytes;
+        self.spaces.range(..key.pid).find_map(|(&pid, space)| {
+            let mut twins = Mask::default();
+            let regions = space.overlapping(addresses.clone());
+            for region in regions.filter(|region| region.is_shared && region.file.is_none()) {
+                for theirs in numa.folios(pid, region, addresses.clone()) {
+                    let ours = folios.binary_search_by_key(&theirs.address, |folio| folio.address);
+                    if ours.is_ok_and(|index| folios[index] == theirs) {
+                        twins.insert(chunk.pages_of(theirs.addresses()));
+                    }
+                }
+            }
+            (!twins.is_empty()).then(|| Box::new((pid, twins)))
+        })
+    }
+}
+
+/// Those that have any of `region`, each after its first address.
+fn chunks_of<'a>(
+    chunks: &'a Chunks,
+    pid: i32,
+    region: &Region,
+) -> impl Iterator<Item = (u64, &'a Chunk)> {
+    let size = Chunk::size_for(region.page_size);
+    let addresses =
+        (region.addresses.start & !(size - 1)..region.addresses.end).step_by(size as usize);
+    addresses.filter_map(move |address| Some((address, &**chunks.get(&Key { pid, address })?)))
 }
 
 /// What we believe `region` to have on each node.
 fn resident(chunks: &Chunks, pid: i32, region: &Region) -> BTreeMap<u16, u64> {
-    let (Range { start, end }, size) =
-        (region.addresses.clone(), Chunk::size_for(region.page_size));
+    let Range { start, end } = region.addresses;
     let mut bytes = BTreeMap::new();
-    for address in (start & !(size - 1)..end).step_by(size as usize) {
-        let Some(chunk) = chunks.get(&Key { pid, address }) else {
-            continue;
-        };
+    for (address, chunk) in chunks_of(chunks, pid, region) {
         let mut others = Mask::default();
         if start > address {
             others.insert(chunk.pages_of(address..start));
         }
-        if end < address + size {
-            others.insert(chunk.pages_of(end..address + size));
+        if end < address + chunk.bytes {
+            others.insert(chunk.pages_of(end..address + chunk.bytes));
         }
         for &(node, pages) in &chunk.layers {
             *bytes.entry(node).or_default() += (pages - others).len() * chunk.page_size();

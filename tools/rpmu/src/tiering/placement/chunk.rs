@@ -29,6 +29,8 @@ pub struct Chunk {
     pub tails: Mask,
     /// The pages that cannot change their tier.
     pub stuck: Vec<(Obstacle, Mask)>,
+    /// The pages that it shares since a fork, and the process in whose chunk they count.
+    pub twins: Option<Box<(i32, Mask)>>,
     /// The sum of its loads' latencies, each against the mean of its tier, and how many they were.
     slowness: (f32, f32),
     /// The node of most of its users, if there is one, and that node's lead.
@@ -44,6 +46,7 @@ impl Chunk {
             layers: Vec::new(),
             tails: Mask::default(),
             stuck: Vec::new(),
+            twins: None,
             slowness: (0.0, 0.0),
             users: (0, 0),
         })
@@ -75,6 +78,11 @@ impl Chunk {
         layer.map(|(node, _)| *node)
     }
 
+    /// Those of `pages` that do not count in another process.
+    pub fn own(&self, pages: Mask) -> Mask {
+        self.twins.as_ref().map_or(pages, |twins| pages - twins.1)
+    }
+
     /// With no node, they are no longer in memory.
     pub fn place(&mut self, pages: Mask, node: Option<u16>) {
         self.layers
@@ -98,9 +106,15 @@ impl Chunk {
         let tails = pages & self.tails;
         (pages - tails).iter().map(move |head| {
             let end = (head + 1..).find(|&page| !tails.has(page)).unwrap_or(PAGES);
-            let samples = self.counts[head..end].iter().map(|&count| u32::from(count));
-            (head..end, samples.sum())
+            (head..end, self.samples(head..end))
         })
+    }
+
+    pub fn samples(&self, pages: Range<usize>) -> u32 {
+        self.counts[pages]
+            .iter()
+            .map(|&count| u32::from(count))
+            .sum()
     }
 
     /// `slowness` is the latency against the mean of its tier, if the sample has one.

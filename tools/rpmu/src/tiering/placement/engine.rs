@@ -5,7 +5,7 @@
 use super::{
     census::Census,
     heat::Heat,
-    mover::{Moved, Mover},
+    mover::{Moved, Mover, SharedHeat},
     plan::{self, Rooms, Step, Terms},
     tiers::Tiers,
 };
@@ -32,6 +32,9 @@ const SLOWER: f64 = 1.05;
 const LEAST_EVIDENCE: u64 = 32768;
 /// Promoting less than one part in so many of the capacity does not unsettle the placement.
 const SETTLED_ONE_PART_IN: u64 = 20;
+/// The share of the misses that a plan must gain. It takes more to disturb a settled placement.
+const LEAST_GAIN: f64 = 0.004;
+const LEAST_GAIN_ONCE_SETTLED: f64 = 0.02;
 /// The most that is moved between two looks at the samples and the signals.
 const SLICE: u64 = 64 << 20;
 /// More memory than any machine has, and small enough to add to.
@@ -69,6 +72,7 @@ pub struct Engine {
     pub capacity: u64,
     census: Census,
     steps: VecDeque<Step>,
+    shared_heat: Option<SharedHeat>,
     seconds_a_byte: f64,
     horizon: Duration,
     phase_began: Duration,
@@ -89,6 +93,7 @@ impl Engine {
             moved: Moved::default(),
             census: Census::default(),
             steps: VecDeque::new(),
+            shared_heat: None,
             seconds_a_byte: USUAL_SECONDS_A_BYTE,
             horizon: HORIZON,
             phase_began: Duration::ZERO,
@@ -215,12 +220,18 @@ impl Engine {
     }
 
     pub fn plan(&mut self, numa: &mut impl Numa) {
+        self.census.count_twins(&self.heat.chunks);
         let cost = self.seconds_a_byte * SMALL_PAGE as f64 * self.settings.cycles_per_second;
         let break_even = |gap: f64| cost / gap / self.horizon.as_secs_f64() * self.heat.exposure;
         let break_even = self.latency_gap().map(break_even);
         let terms = Terms {
             rooms: self.rooms(numa),
             break_even,
+            samples: self.heat.samples,
+            least_gain: match self.state() {
+                State::Settled => LEAST_GAIN_ONCE_SETTLED,
+                _ => LEAST_GAIN,
+            },
             moves_shared: self.settings.moves_shared,
         };
         let plan = plan::make(&self.heat.chunks, &self.settings.tiers, &terms);
@@ -247,7 +258,7 @@ impl Engine {
             not_moved: plan.not_moved,
             ..Moved::default()
         });
-        self.steps = plan.steps.into();
+        (self.steps, self.shared_heat) = (plan.steps.into(), None);
     }
 
     pub fn has_moves(&self) -> bool {
@@ -272,6 +283,7 @@ impl Engine {
             census: &mut self.census,
             chunks: &mut self.heat.chunks,
             moved: &mut moved,
+            shared_heat: &mut self.shared_heat,
             numa,
         };
         let ((), took) = timed(|| mover.carry_out(&slice));

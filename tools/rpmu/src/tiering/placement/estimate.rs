@@ -8,11 +8,13 @@
 //! done once more for chunks within their district. This is empirical Bayes, with a gamma prior.
 //!
 //! Pages are compared only with those on the same node. Once the hot ones have left a slow node, the
-//! rest look even, and one that has had a run of luck is not taken for hot.
+//! rest look even, and one that has had a run of luck is not taken for hot. That would also hide
+//! the hot ones that have had few samples yet, so [`super::robbins`] bounds each estimate.
 
 use super::{
     chunk::{Chunk, Chunks},
     mask::Mask,
+    robbins::Histogram,
     tiers::Tiers,
 };
 use crate::{
@@ -144,17 +146,20 @@ fn folios_of(chunk: &Chunk, pages: Mask) -> Group {
 /// Passes `take` all the pages that are in either tier.
 pub fn for_each_lot(chunks: &Chunks, tiers: &Tiers, mut take: impl FnMut(Lot)) {
     let layers = || {
-        let all = chunks
-            .iter()
-            .flat_map(|(key, chunk)| chunk.layers.iter().map(move |layer| (key, chunk, layer)));
-        all.filter(|(_, _, (node, _))| !tiers.across_from(*node).is_empty())
+        let all = chunks.iter().flat_map(|(key, chunk)| {
+            chunk
+                .layers
+                .iter()
+                .map(move |&(node, pages)| (key, chunk, node, chunk.own(pages)))
+        });
+        all.filter(|(_, _, node, pages)| !tiers.across_from(*node).is_empty() && !pages.is_empty())
     };
     let district = |key: &Key, node: u16| (key.pid, key.address >> DISTRICT_SHIFT, node);
     let tier = |node| usize::from(tiers.is_fast(node));
 
     let mut districts = HashMap::<_, Group>::new();
     let [mut of_folios, mut of_chunks] = [[Coincidences::default(); 2]; 2];
-    for (key, chunk, &(node, pages)) in layers() {
+    for (key, chunk, node, pages) in layers() {
         let folios = folios_of(chunk, pages);
         of_folios[tier(node)].add(&folios);
         if folios.parts > 0.0 {
@@ -168,7 +173,16 @@ pub fn for_each_lot(chunks: &Chunks, tiers: &Tiers, mut take: impl FnMut(Lot)) {
         .iter()
         .for_each(|(&(_, _, node), chunks)| of_chunks[tier(node)].add(chunks));
 
-    for (key, chunk, &(node, pages)) in layers() {
+    let mut histograms = HashMap::<_, Histogram>::new();
+    for (key, chunk) in chunks {
+        histograms
+            .entry(district(key, 0))
+            .or_default()
+            .add(&Histogram::of(chunk));
+    }
+
+    for (key, chunk, node, pages) in layers() {
+        let (around, here) = (histograms[&district(key, 0)], Histogram::of(chunk));
         let (folios, Some(district)) =
             (folios_of(chunk, pages), districts.get(&district(key, node)))
         else {
@@ -204,7 +218,7 @@ pub fn for_each_lot(chunks: &Chunks, tiers: &Tiers, mut take: impl FnMut(Lot)) {
                     node,
                     users_node: chunk.users_node(),
                     stuck,
-                    heat: own.mean * f64::from(chunk.weight()),
+                    heat: around.bound(&here, samples, own.mean) * f64::from(chunk.weight()),
                     ceiling: ceiling(samples.into()) / small_pages(chunk, len)
                         * f64::from(chunk.weight()),
                     error: own.variance.sqrt() * f64::from(chunk.weight()),

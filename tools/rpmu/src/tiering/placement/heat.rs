@@ -101,6 +101,9 @@ impl Heat {
             }
         };
         let page = chunk.page_of(miss.address);
+        if let Some(&(pid, _)) = chunk.twins.as_deref().filter(|(_, pages)| pages.has(page)) {
+            return self.record(Miss { pid, ..miss }, tiers);
+        }
         let mut slowness = None;
         match chunk.node_of(page) {
             None => _ = self.surprises.insert(key),

@@ -17,6 +17,7 @@ pub mod mover;
 pub mod pace;
 mod phase;
 mod plan;
+mod robbins;
 #[cfg(test)]
 mod scenarios;
 pub mod tiers;

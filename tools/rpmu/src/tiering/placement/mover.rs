@@ -43,10 +43,14 @@ impl Moved {
     }
 }
 
+/// The most samples that any one process has of each shared frame.
+pub(super) type SharedHeat = HashMap<u64, u32>;
+
 /// A folio that a step has chosen.
 struct Load {
     chunk: Key,
     folio: Folio,
+    heat: f64,
     /// The fast node that it is to go to, or else it goes to a slow one.
     to: Option<u16>,
 }
@@ -58,6 +62,8 @@ pub(super) struct Mover<'a, N> {
     pub census: &'a mut Census,
     pub chunks: &'a mut Chunks,
     pub moved: &'a mut Moved,
+    /// Found at most once for a plan.
+    pub shared_heat: &'a mut Option<SharedHeat>,
     pub numa: &'a mut N,
 }
 
@@ -68,7 +74,10 @@ impl<N: Numa> Mover<'_, N> {
             .into_iter()
             .partition(|(_, load)| load.to.is_some());
         if demotions.values().any(|load| load.folio.is_shared) {
-            let most = self.most_samples_of_shared_frames();
+            let most = self
+                .shared_heat
+                .take()
+                .unwrap_or_else(|| self.find_shared_heat());
             demotions.retain(|_, load| {
                 let ours = self.samples_of(load.chunk, &load.folio);
                 let is_hot_elsewhere = most
@@ -79,6 +88,7 @@ impl<N: Numa> Mover<'_, N> {
                 }
                 !is_hot_elsewhere
             });
+            *self.shared_heat = Some(most);
         }
         let freed = self.carry(demotions, &[]);
         self.carry(promotions, &freed);
@@ -133,6 +143,7 @@ impl<N: Numa> Mover<'_, N> {
                             Load {
                                 chunk: key,
                                 folio,
+                                heat: step.lot.heat,
                                 to: step.to,
                             },
                         );
@@ -144,19 +155,12 @@ impl<N: Numa> Mover<'_, N> {
     }
 
     fn samples_of(&self, chunk: Key, folio: &Folio) -> u32 {
-        let counts = self
-            .chunks
-            .get(&chunk)
-            .map(|chunk| &chunk.counts[chunk.pages_of(folio.addresses())]);
-        counts
-            .unwrap_or_default()
-            .iter()
-            .map(|&count| u32::from(count))
-            .sum()
+        let chunk = self.chunks.get(&chunk);
+        chunk.map_or(0, |chunk| chunk.samples(chunk.pages_of(folio.addresses())))
     }
 
     /// Heat is kept for each process, and one must not demote what another has just promoted.
-    fn most_samples_of_shared_frames(&mut self) -> HashMap<u64, u32> {
+    fn find_shared_heat(&mut self) -> SharedHeat {
         let has_shared = |chunk: &Chunk| {
             chunk
                 .stuck
@@ -189,7 +193,10 @@ impl<N: Numa> Mover<'_, N> {
             .capacity
             .map(|capacity| capacity.saturating_sub(self.census.held_on(&self.tiers.fast)));
         let mut trips = BTreeMap::<u16, BTreeMap<Key, u16>>::new();
-        for (head, place) in moves::locate(self.numa, loads.keys().copied().collect()) {
+        let mut places = Vec::from_iter(moves::locate(self.numa, loads.keys().copied().collect()));
+        // A failed demotion leaves less room than was planned, and the hottest are to have it.
+        places.sort_by(|(a, _), (b, _)| loads[b].heat.total_cmp(&loads[a].heat));
+        for (head, place) in places {
             let load = &loads[&head];
             let from = match place {
                 Ok(node) if self.tiers.is_fast(node) == load.to.is_none() => node,

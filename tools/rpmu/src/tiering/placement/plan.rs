@@ -17,9 +17,9 @@ const MOST_LOTS: usize = 16384;
 /// of the same heat would change places for ever.
 const HYSTERESIS: f64 = 1.15;
 /// Nor is a swap made if changing every fast page for the same gain would bring less than this share.
-const LEAST_GAIN_OF_ALL: f64 = 0.06;
-/// A plan that would bring a smaller share of the misses to the fast nodes waits until it has grown.
-const LEAST_GAIN: f64 = 0.01;
+const LEAST_GAIN_OF_ALL: f64 = 0.1;
+/// With fewer samples, a whole tier can look cold by chance.
+const LEAST_SAMPLES: u64 = 256;
 
 /// Moves `bytes` of a lot: to the fast node `to`, or else to a slow one.
 pub struct Step {
@@ -39,7 +39,11 @@ pub struct Terms {
     pub rooms: Rooms,
     /// The heat that repays the moving of a page, or `None` if the slow tier is no slower.
     pub break_even: Option<f64>,
+    /// A plan that would bring a smaller share of the misses to the fast nodes waits until it has grown.
+    pub least_gain: f64,
     pub moves_shared: bool,
+    /// How many the heat is made from. The counts of the hottest pages stop short of that.
+    pub samples: u64,
 }
 
 #[derive(Default)]
@@ -116,7 +120,7 @@ impl Planner {
         self.rooms.on_node[&node].min(self.rooms.in_all)
     }
 
-    fn shift(&mut self, lot: &Lot, bytes: u64, to: Option<u16>) {
+    fn account(&mut self, lot: &Lot, bytes: u64, to: Option<u16>) {
         let (node, change) = to.map_or((lot.node, bytes as i64), |to| (to, -(bytes as i64)));
         self.rooms.in_all += change;
         self.rooms
@@ -124,6 +128,10 @@ impl Planner {
             .entry(node)
             .and_modify(|room| *room += change);
         self.gain -= lot.heat * change as f64 / SMALL_PAGE as f64;
+    }
+
+    fn shift(&mut self, lot: &Lot, bytes: u64, to: Option<u16>) {
+        self.account(lot, bytes, to);
         self.plan.steps.push(Step {
             lot: lot.clone(),
             bytes,
@@ -168,8 +176,7 @@ impl Planner {
     /// Takes back the demotions after the first `steps`.
     fn undo(&mut self, steps: usize) {
         for Step { mut lot, bytes, .. } in self.plan.steps.split_off(steps).into_iter().rev() {
-            self.shift(&lot, bytes, Some(lot.node));
-            self.plan.steps.pop();
+            self.account(&lot, bytes, Some(lot.node));
             lot.bytes = bytes;
             self.victims.entry(lot.node).or_default().push_front(lot);
         }
@@ -223,10 +230,13 @@ pub fn make(chunks: &Chunks, tiers: &Tiers, terms: &Terms) -> Plan {
         match (tiers.is_fast(lot.node), lot.stuck) {
             (true, None) => victims.offer(lot),
             (true, Some(obstacle)) => *immovable.entry(obstacle).or_default() += lot.bytes,
-            (false, _) if claim(&lot) > 0.0 => candidates.offer(lot),
+            (false, _) if claim(&lot) > 0.0 && terms.samples >= LEAST_SAMPLES => {
+                candidates.offer(lot)
+            }
             (false, _) => {}
         }
     });
+    let all_heat = f64::max(all_heat, terms.samples as f64);
     let mut planner = Planner {
         plan: Plan::default(),
         rooms: terms.rooms.clone(),
@@ -253,7 +263,7 @@ pub fn make(chunks: &Chunks, tiers: &Tiers, terms: &Terms) -> Plan {
     for lot in candidates.sorted() {
         last_had_place = planner.consider(&lot, tiers.home_for(lot.users_node), terms.break_even);
     }
-    if planner.gain < LEAST_GAIN * all_heat && !(has_more && last_had_place) {
+    if planner.gain < terms.least_gain * all_heat && !(has_more && last_had_place) {
         planner.plan.steps.truncate(forced);
     }
     planner.plan

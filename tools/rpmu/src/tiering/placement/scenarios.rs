@@ -21,7 +21,6 @@ use std::{collections::BTreeMap, time::Duration};
 const MIB: u64 = 1 << 20;
 const DATA: u64 = 64 * MIB;
 const PAGES: u64 = DATA / SMALL_PAGE;
-const SAMPLES_A_SECOND: usize = 1000;
 
 struct Rig {
     engine: Engine,
@@ -31,7 +30,10 @@ struct Rig {
     /// The small pages that get four misses in five.
     hot: Vec<u64>,
     latency: fn(u16, u64) -> u64,
+    samples_a_second: usize,
     cpu: u32,
+    /// They all map the same memory, and process 1 has the samples.
+    pids: Vec<i32>,
 }
 
 impl Rig {
@@ -60,7 +62,9 @@ impl Rig {
             now: Duration::ZERO,
             hot,
             latency: |node, _| 300 + 200 * u64::from(node == 1),
+            samples_a_second: 1000,
             cpu: 0,
+            pids: vec![1],
         }
     }
 
@@ -76,7 +80,7 @@ impl Rig {
     fn run(&mut self, seconds: u64) -> u64 {
         let before = self.numa.moved.len();
         for _ in 0..seconds {
-            for _ in 0..SAMPLES_A_SECOND {
+            for _ in 0..self.samples_a_second {
                 let any = self.random.u64(..PAGES);
                 let page = if self.random.u8(..5) == 0 {
                     any
@@ -95,7 +99,8 @@ impl Rig {
             self.now += Duration::from_secs(1);
             self.engine.heat.expose(Duration::from_secs(1), 1 << 16);
             self.engine.age(self.now);
-            self.engine.take_census(self.now, &[1], &mut self.numa);
+            self.engine
+                .take_census(self.now, &self.pids, &mut self.numa);
             while self.engine.survey(&mut self.numa) {}
             self.engine.plan(&mut self.numa);
             while self.engine.has_moves() {
@@ -135,6 +140,29 @@ fn a_scattered_hot_set_is_found_left_alone_and_followed_when_it_moves() {
         }
         assert!(rig.numa.peak <= capacity);
     }
+}
+
+#[test]
+fn a_few_samples_for_each_hot_page_find_most_of_them() {
+    let mut rig = Rig::new(SMALL_PAGE, 16 * MIB, Rig::scattered(0));
+    rig.run(20);
+    assert!(rig.hot_on(0) > 0.97, "{}", rig.hot_on(0));
+}
+
+#[test]
+fn the_first_few_samples_move_nothing() {
+    for seed in 0..10 {
+        let mut rig = Rig::new(SMALL_PAGE, 16 * MIB, Rig::scattered(seed));
+        rig.samples_a_second = 5;
+        assert_eq!(rig.run(4), 0, "{seed}");
+    }
+}
+
+#[test]
+fn cold_pages_stay_put_beside_a_few_whose_counts_overflow() {
+    let mut rig = Rig::new(SMALL_PAGE, 32 * MIB, Rig::scattered(0).into_iter().take(64));
+    rig.run(10);
+    assert_eq!((rig.hot_on(0), rig.run(120)), (1.0, 0));
 }
 
 #[test]
@@ -251,4 +279,21 @@ fn pages_that_something_else_has_moved_are_found_again() {
     rig.numa.nodes.fill(1);
     rig.run(3);
     assert_eq!(rig.hot_on(0), 1.0);
+}
+
+#[test]
+fn shared_memory_counts_once_and_is_as_hot_as_in_any_process() {
+    for (is_file, idle) in [(false, 0), (false, 2), (true, 0), (true, 2)] {
+        let mut rig = Rig::new(HUGE_PAGE, 8 * MIB, (0..1024).chain(PAGES - 1024..PAGES));
+        (rig.pids, rig.numa.is_shared, rig.numa.is_file) = (vec![1, idle], true, is_file);
+        rig.engine.settings.moves_shared = true;
+        rig.run(10);
+        assert_eq!(
+            rig.numa.moved.len(),
+            4,
+            "{is_file} {idle}: {:?}",
+            rig.numa.moved
+        );
+        assert_eq!((rig.hot_on(0), rig.engine.held_on(0)), (1.0, 8 * MIB));
+    }
 }
