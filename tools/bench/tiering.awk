@@ -10,12 +10,13 @@ BEGIN {
 	PAGES_A_MIB = 256
 	WIDTH = 360
 	HEIGHT = 150
-	split("rpmu balancing damon", policies)
+	split("rpmu balancing tuned damon", policies)
 	color["rpmu"] = "#0072b2"
 	color["balancing"] = "#d55e00"
+	color["tuned"] = "#cc79a7"
 	color["damon"] = "#009e73"
 	printf "%-8s %-10s %9s %13s %13s %11s %9s %13s\n", "workload", "policy", "fast MiB", "best share %",
-		"% of the best", "converged s", "moved MiB", "settled %/min"
+		"% of the best", "converged s", "moved MiB", "at end, %/min"
 }
 
 function share(from, to,    near, far) {
@@ -83,7 +84,7 @@ END {
 	print "<rect width='100%' height='100%' fill='white'/>" >plot
 	text(50, 20, "The fast node's share of the misses, against the best possible, on the model")
 	for (i = 1; i in policies; i++)
-		text(500 + 80 * i, 20, policies[i], "font-weight='bold' fill='" color[policies[i]] "'")
+		text(470 + 75 * i, 20, policies[i], "font-weight='bold' fill='" color[policies[i]] "'")
 	for (workload in panel) {
 		printf "<g transform='translate(%d,%d)'>\n", 50 + panel[workload] % 2 * (WIDTH + 70),
 			60 + int(panel[workload] / 2) * (HEIGHT + 60) >plot
