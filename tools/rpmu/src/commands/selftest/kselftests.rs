@@ -2,6 +2,7 @@
 
 //! Lists and runs the kselftests of the hardware, one test at a time.
 
+use super::timing::Timing;
 use crate::system::{cpu::Cpu, files};
 use anyhow::{ensure, Context, Result};
 use std::{
@@ -109,10 +110,14 @@ impl Kselftests {
         Ok(run)
     }
 
-    /// The nanoseconds that a sample of `event` takes, if it can be had.
-    pub fn time_sample(&self, event: &str) -> Result<Option<f64>> {
+    /// The time that a sample of `event` takes, if it can be had.
+    pub fn time_sample(&self, event: &str) -> Result<Option<Timing>> {
         let output = self.execute("can_record", &[event, "--time"], None)?;
-        Ok(String::from_utf8_lossy(&output.stdout).trim().parse().ok())
+        let rounds = String::from_utf8_lossy(&output.stdout)
+            .lines()
+            .filter_map(|line| line.parse().ok())
+            .collect();
+        Ok(Timing::of(rounds).filter(|_| output.status.success()))
     }
 
     /// Ctrl-C does not reach the program, which could leave a setting changed or an event open.

@@ -7,6 +7,7 @@ mod kselftests;
 mod report;
 mod scrub;
 mod state;
+mod timing;
 
 use super::status::{
     machine::{Machine, Module},
@@ -242,7 +243,7 @@ impl Trial<'_> {
         let side = &mut self.report.sides[index];
         for event in &self.report.events {
             ensure!(!self.stop.requested(), "interrupted");
-            side.nanoseconds.push(self.kselftests.time_sample(event)?);
+            side.timings.push(self.kselftests.time_sample(event)?);
         }
         side.kernel_log.extend(self.log.take());
         if index == 1 {

@@ -5,6 +5,7 @@
 use super::{
     kernel_log::is_trouble,
     kselftests::{Outcome, Run},
+    timing::{self, Timing},
 };
 use crate::commands::status::words::section;
 
@@ -15,7 +16,7 @@ const LINES_OF_A_FAILURE: usize = 12;
 #[derive(Default)]
 pub struct Side {
     pub runs: Vec<Run>,
-    pub nanoseconds: Vec<Option<f64>>,
+    pub timings: Vec<Option<Timing>>,
     pub kernel_log: Vec<String>,
 }
 
@@ -122,25 +123,17 @@ impl Report {
     }
 
     fn times(&self) -> Vec<String> {
-        let mut lines = vec![format!(
-            "{:<16} {:>12} {:>12} {:>6}",
-            "event", DRIVERS[0], DRIVERS[1], "ratio"
-        )];
-        for (index, event) in self.events.iter().enumerate() {
-            let times = self
-                .sides
+        let timings = |index| {
+            self.sides
                 .each_ref()
-                .map(|side| side.nanoseconds.get(index).copied().flatten());
-            let [builtin, rpmu] =
-                times.map(|time| time.map_or("-".into(), |time| format!("{time:.0} ns")));
-            let ratio = times[0]
-                .zip(times[1])
-                .map_or("-".into(), |(builtin, rpmu)| {
-                    format!("{:.2}", rpmu / builtin)
-                });
-            lines.push(format!("{event:<16} {builtin:>12} {rpmu:>12} {ratio:>6}"));
-        }
-        lines
+                .map(|side| side.timings.get(index).copied().flatten())
+        };
+        let rows = self
+            .events
+            .iter()
+            .enumerate()
+            .map(|(index, event)| (&**event, timings(index)));
+        timing::table(DRIVERS, rows)
     }
 
     fn each_test(&self) -> Vec<String> {
@@ -259,14 +252,14 @@ mod tests {
     fn the_text_has_the_reasons_and_the_ratio() {
         let mut report = report("ps", "fs");
         report.events = vec!["ibs_op".into()];
-        report.sides[0].nanoseconds = vec![Some(2000.0)];
-        report.sides[1].nanoseconds = vec![Some(1500.0)];
+        report.sides[0].timings = vec![Timing::of(vec![2000.0])];
+        report.sides[1].timings = vec![Timing::of(vec![1500.0])];
         let text = report.text();
         for part in [
             "pass  FAIL  test0\n",
             "test1 (needs Zen 5)",
             "(rpmu)\n  a.c:7: Expected 1\n",
-            "1500 ns   0.75",
+            "1500 +- 0 ns   0.75",
         ] {
             assert!(text.contains(part), "{part} is not in {text}");
         }

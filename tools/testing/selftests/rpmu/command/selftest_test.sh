@@ -37,7 +37,7 @@ passes_and_restores_the_machine() {
 	rpmu selftest --output report <<<y || { cat report && false; }
 	[ "$(state)" = "$before" ]
 	says report '^PASS' 'built-in +[1-9][0-9]+ passed \(0 at a later try' \
-		'rpmu +[1-9][0-9]+ passed \(0 at a later try' '[0-9]+ ns +[0-9]+ ns +[0-9.]+$' \
+		'rpmu +[1-9][0-9]+ passed \(0 at a later try' '([0-9]+ \+- [0-9]+ ns +-?){2}([0-9.]+|noisy)$' \
 		'skip +skip .*needs the model' 'rpmu: driving'
 }
 

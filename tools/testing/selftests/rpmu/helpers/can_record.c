@@ -3,7 +3,8 @@
  * can_record PMU[:p|:b|:H] [--hold|--count|--time]: succeeds if PMU delivers samples of this
  * program: precise with :p, with a branch stack with :b, and excluding guests with :H.
  * With --hold it opens the event, prints a line, and waits for one before it records.
- * With --count it prints the number of samples, and with --time the nanoseconds that one takes.
+ * With --count it prints the number of samples, and with --time the nanoseconds that one takes in
+ * each of several rounds.
  */
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +16,7 @@
 
 #define LAPS		300000
 #define TIMED_SAMPLES	500
-#define ROUNDS		5
+#define ROUNDS		7
 
 static unsigned long words[CACHE_LINE];
 
@@ -30,30 +31,24 @@ static double nanoseconds_for(struct event *event, unsigned long laps)
 	return (end.tv_sec - start.tv_sec) * 1e9 + end.tv_nsec - start.tv_nsec;
 }
 
-/* What sampling adds to the same work under an event that hardly ever fires, at their fastest. */
+/* What sampling adds to the same work under an event that hardly ever fires. */
 static int print_time(struct perf_event_attr attr)
 {
 	struct event busy = event_open(attr, NULL), quiet;
-	double least[2] = { 1e18, 1e18 };
-	unsigned int samples = 0;
 	unsigned long laps;
 
 	attr.sample_period = BIT(26);
 	quiet = event_open(attr, NULL);
 	nanoseconds_for(&busy, LAPS);
 	laps = LAPS * TIMED_SAMPLES / (drain(&busy) + 10);
-	for (int round = 0; round < 2 * ROUNDS; round++) {
-		double time = nanoseconds_for(round % 2 ? &busy : &quiet, laps);
-		unsigned int taken = drain(&busy);
+	for (int round = 0; round < ROUNDS; round++) {
+		double without = nanoseconds_for(&quiet, laps), with = nanoseconds_for(&busy, laps);
+		unsigned int samples = drain(&busy);
 
-		if (time < least[round % 2]) {
-			least[round % 2] = time;
-			samples = round % 2 ? taken : samples;
-		}
+		if (!samples)
+			return 1;
+		printf("%.0f\n", (with - without) / samples);
 	}
-	if (!samples || least[1] <= least[0])
-		return 1;
-	printf("%.0f\n", (least[1] - least[0]) / samples);
 	return 0;
 }
 
