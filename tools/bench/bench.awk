@@ -5,6 +5,8 @@
 
 BEGIN {
 	SHOWN = 12
+	# The instructions that a register access is weighted as.
+	ACCESS = 100
 	# The built-in drivers' functions, and the helpers that they call out of line.
 	BUILTIN = "^_*(intel_|x86_p|perf_ibs_|handle_pmi|perf_event_nmi_handler|setup_pebs|amd_" \
 		"|native_(read|write|apic)|branch_type|common_branch_type|get_data_src|adaptive_pebs)"
@@ -42,6 +44,10 @@ function function_at(address,    low, high, middle) {
 	return low
 }
 
+function weighted(under, c) {
+	return all[under, c] + ACCESS * accesses[under, c]
+}
+
 # Each case has three parts, of which the last is the one measured.
 ARGIND == 3 && !NF { parts++ }
 
@@ -65,9 +71,9 @@ END {
 	}
 	for (i = 1; i <= case_count; i++) {
 		c = cases[i]
-		printf "|%-14s %9.0f %8.0f %7.3f %13s %8s %10.1f %7.1f\n", c, all["builtin", c], all["rpmu", c],
+		printf "|%-14s %9.0f %8.0f %7.3f %13s %8s %10.1f %7.1f %9.3f\n", c, all["builtin", c], all["rpmu", c],
 			all["rpmu", c] / all["builtin", c],
 			c ~ /switch/ ? "-" : int(own["builtin", c]), c ~ /switch/ ? "-" : int(own["rpmu", c]),
-			accesses["builtin", c], accesses["rpmu", c]
+			accesses["builtin", c], accesses["rpmu", c], weighted("rpmu", c) / weighted("builtin", c)
 	}
 }
