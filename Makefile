@@ -13,7 +13,7 @@ KSRC ?= $(shell tools/build/kselftest-source "$(KDIR)")
 selftests = -C tools/testing/selftests/rpmu KSRC="$(KSRC)"
 
 .PHONY: modules samples clean install uninstall tools install-tools deb doc demo test test-long help
-.PHONY: bench bench-cost bench-tiering
+.PHONY: bench bench-branches bench-cost bench-tiering
 
 modules:
 	+@tools/build/modules "$(KDIR)" $(RUSTC)
@@ -54,7 +54,10 @@ demo:
 
 # One after another, for those of tiering go by the clock.
 bench:
-	@$(MAKE) --no-print-directory -j1 bench-cost bench-tiering
+	@$(MAKE) --no-print-directory -j1 bench-cost bench-branches bench-tiering
+
+bench-branches:
+	@tools/vm/enter tools/bench/branches
 
 bench-cost:
 	@tools/vm/enter env RPMU_BUILD=$(RPMU_BUILD) tools/bench/bench $(CPUS)
@@ -85,8 +88,9 @@ help:
 	@echo 'make deb            build the rpmu-dkms and rpmu packages, into dist/'
 	@echo "make doc            build the manual and the wrapper's rustdoc"
 	@echo 'make demo           record with rpmu in a virtual machine, on modelled hardware'
-	@echo 'make bench          run both of these, on the model:'
+	@echo 'make bench          run all three of these, on the model:'
 	@echo 'make bench-cost     compare the cost of a sample with the built-in drivers'
+	@echo 'make bench-branches time rpmu branches and perf report on a large recording'
 	@echo "make bench-tiering  compare rpmu tier with the kernel's own policies"
 	@echo 'make test           run the linters, the host tests and the kselftests'
 	@echo 'make test-long      run the slow suites: churn, the debug kernel and installing'

@@ -2,7 +2,7 @@
 
 OUTPUT ?= .
 CFLAGS := -O2 -g -Wall -Wextra $(USERCFLAGS)
-programs := $(OUTPUT)/cache-misses $(OUTPUT)/branches $(OUTPUT)/hot-pages $(OUTPUT)/hot-set
+programs := $(addprefix $(OUTPUT)/,cache-misses branches hot-pages hot-set known-rates)
 
 .PHONY: all install clean
 

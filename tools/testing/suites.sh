@@ -129,6 +129,8 @@ quick_suites() {
 	suite zen4-hostile guest --driver builtin -- 'hostile_test.sh; modprobe rpmu; storm_test'
 	suite lunarlake-perf guest --cpu lunarlake -- 'allocator_test.sh; perf_tool_test.sh \
 		precise_branch_counters_are_shown_by_every_report intel_mem_reports_the_level'
+	suite sierraforest-branches guest --cpu sierraforest -- 'branches_test.sh estimates_are_near_the_models_counts \
+		names_the_mispredicted_branch_and_its_cost reads_what_perf_records works_for_an_ordinary_user'
 	neighbours sapphirerapids neighbours
 	suite lunarlake-watchdog guest --cpu lunarlake --driver builtin --append pti=on -- \
 		'host_test.sh the_tree_loses_nothing the_watchdog_goes_with_the_pmu'
@@ -153,7 +155,7 @@ quick_suites() {
 	suite tools tools/testing/guest/tools-test
 	suite none guest --cpu none -- \
 		'clock_test.sh; allocator_test.sh the_rust_api_works; rmmod rpmu
-		status_test.sh virtual_machine; refusal_test.sh no_ibs'
+		status_test.sh virtual_machine; branches_test.sh says_why_there_is_no_lbr; refusal_test.sh no_ibs'
 	for cpu in zen4 zen6; do
 		suite "$cpu-races" guest --cpu $cpu --model ibs-late-nmi=on -- ibs_races_test
 	done
@@ -239,6 +241,16 @@ churn_suites() {
 	done
 }
 
+branches_suites() {
+	suite sierraforest-branches guest --cpu sierraforest -- 'SEEDS=20 branches_test.sh'
+	suite sierraforest-branches-builtin guest --cpu sierraforest --driver builtin -- \
+		'branches_test.sh estimates_are_near_the_models_counts reads_what_perf_records works_for_an_ordinary_user'
+	suite lunarlake-branches guest --cpu lunarlake -- 'branches_test.sh merges_a_hybrid_unless_asked'
+	suite sapphirerapids-branches guest --cpu sapphirerapids -- 'branches_test.sh has_taken_branches_without_counters'
+	on_linux 6.12 sierraforest branches -- 'modprobe rpmu; branches_test.sh names_the_mispredicted_branch_and_its_cost \
+		reads_what_perf_records finds_debug_files_and_notices_a_changed_binary'
+}
+
 user_suites() {
 	local cpu
 	suite zen4-selftest guest --driver builtin -- 'status_test.sh describes_zen4_under_each_driver paranoia
@@ -248,7 +260,8 @@ user_suites() {
 		selftest_test.sh passes_and_restores_the_machine'
 	manual zen4 'quickstart loading ibs filters allocator'
 	manual zen4 'hot tier status' --numa
-	manual sierraforest intel
+	manual sierraforest 'intel branches'
+	branches_suites
 	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
 	suite zen4-tier guest --numa -- tier_test.sh
 	for cpu in zen4 sapphirerapids; do

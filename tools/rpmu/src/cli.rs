@@ -2,7 +2,7 @@
 
 //! The command line, from which the help, the man pages and the completions are made.
 
-use crate::commands::{hot, selftest, status, tier};
+use crate::commands::{branches, hot, selftest, status, tier};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -38,6 +38,15 @@ pub enum Command {
     #[command(override_usage = "rpmu tier [OPTIONS] [-a | -p PID... | --cgroup PATH...]")]
     #[command(after_long_help = examples("tier"))]
     Tier(tier::Options),
+    /// Say which blocks of code have the misses, how often, and what each costs
+    ///
+    /// A block is the code between two taken branches. Records with Intel's LBR and its branch
+    /// counters, under either driver, or reads a recording of perf's on any machine.
+    #[command(
+        override_usage = "rpmu branches [OPTIONS] (-- COMMAND... | -p PID | -a | -i FILE | --diff A B)"
+    )]
+    #[command(after_long_help = examples("branches"))]
+    Branches(branches::Options),
     /// Compare rpmu with the built-in driver on this machine, and write a report
     ///
     /// Says what it will do and asks first. Runs the hardware kselftests under both drivers, times
@@ -51,7 +60,7 @@ pub enum Command {
 }
 
 /// Command lines, each with what it does.
-const EXAMPLES: [(&str, &str); 10] = [
+const EXAMPLES: [(&str, &str); 14] = [
     (
         "rpmu status",
         "Say whether the module can be loaded, and what perf can record",
@@ -84,6 +93,22 @@ const EXAMPLES: [(&str, &str); 10] = [
     (
         "rpmu tier --fast 0 --slow 2 --cpu-budget 1",
         "Name the nodes, and spend at most 1% of a core",
+    ),
+    (
+        "rpmu branches -- ./prog",
+        "Rank the blocks of a program by their mispredictions",
+    ),
+    (
+        "rpmu branches -p 1234 -d 10 -e cache-misses --html page.html",
+        "Watch a process for ten seconds, and draw where it misses the caches",
+    ),
+    (
+        "rpmu branches -i perf.data --annotate parse",
+        "Show one function of a recording, line by line",
+    ),
+    (
+        "rpmu branches --diff old.data new.data",
+        "Say which rates have changed",
     ),
     ("rpmu selftest", "Ask, and then test both drivers"),
 ];

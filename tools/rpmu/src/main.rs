@@ -1,25 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The user's command: `rpmu status`, `rpmu hot`, `rpmu tier` and `rpmu selftest`.
+//! The user's command: `rpmu status`, `rpmu hot`, `rpmu tier`, `rpmu branches` and `rpmu selftest`.
 //!
-//! Imports point down this list: [`cli`], [`commands`], [`tiering`], [`sampling`], [`system`],
-//! [`mod@format`].
+//! Imports point down this list: [`cli`], [`commands`], [`tiering`] or [`blocks`], [`binaries`],
+//! [`recording`], [`sampling`], [`system`], [`mod@format`].
 
 #![deny(unsafe_code)]
 // These macros panic if the stream is full.
 #![deny(clippy::print_stderr, clippy::print_stdout)]
 
+mod binaries;
+mod blocks;
 mod cli;
 mod commands;
 mod format;
 mod manual;
+mod recording;
 mod sampling;
 mod system;
 mod tiering;
 
 use clap::Parser;
 use cli::{Cli, Command};
-use commands::{hot, selftest, status, tier};
+use commands::{branches, hot, selftest, status, tier};
 use std::{io, process::ExitCode};
 
 fn main() -> ExitCode {
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
         Command::Status(options) => status::run(&options),
         Command::Hot(options) => hot::run(&options),
         Command::Tier(options) => tier::run(&options),
+        Command::Branches(options) => branches::run(&options),
         Command::Selftest(options) => selftest::run(&options),
         Command::WriteManual { directory } => manual::write(&directory),
     };

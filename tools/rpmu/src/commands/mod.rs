@@ -2,6 +2,7 @@
 
 //! The subcommands, each with its options and its output.
 
+pub mod branches;
 pub mod hot;
 mod screen;
 pub mod selftest;

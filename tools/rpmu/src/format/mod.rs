@@ -2,5 +2,6 @@
 
 //! Turns names, sizes and times into text, and back.
 
+pub mod progress;
 pub mod text;
 pub mod units;

@@ -5,6 +5,7 @@
 use std::{
     fmt::{Display, Write},
     io::{self, Write as _},
+    path::Path,
 };
 
 /// `bytes` as printable ASCII, with `\xNN` for the rest.
@@ -19,6 +20,10 @@ pub fn printable(bytes: &[u8]) -> String {
         }
     }
     text
+}
+
+pub fn printable_path(path: &Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
 }
 
 /// At most `width` characters from the end of printable `text`, where a path says the most.

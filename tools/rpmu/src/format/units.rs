@@ -57,6 +57,25 @@ pub fn thousandths(number: f64) -> f64 {
     (number * 1000.0).round() / 1000.0
 }
 
+/// With three digits, or as a whole number if that has more.
+pub fn figure(number: f64) -> String {
+    let decimals = if number == 0.0 {
+        0.0
+    } else {
+        2.0 - number.abs().log10().floor()
+    };
+    format!("{number:.*}", decimals.clamp(0.0, 6.0) as usize)
+}
+
+/// Such as 12.3M.
+pub fn count(number: f64) -> String {
+    let power = ((number.max(1.0) * 1.0005).log10() / 3.0).min(4.0) as i32;
+    match power {
+        0 => format!("{number:.0}"),
+        _ => figure(number / 1000f64.powi(power)) + ["", "k", "M", "G", "T"][power as usize],
+    }
+}
+
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
     let number = format!("{:.1}", bytes as f64 / (1u64 << (10 * power)) as f64);
@@ -82,6 +101,18 @@ mod tests {
         for text in ["2MiB", "2MB", "2m", "2048k", "2097152"] {
             assert_eq!(parse_size(text), Ok(2 << 20), "{text}");
         }
+    }
+
+    #[test]
+    fn figures_keep_three_digits() {
+        assert_eq!(
+            [0.0, 0.001234, 0.5, -15.04, 1234.0].map(figure),
+            ["0", "0.00123", "0.500", "-15.0", "1234"]
+        );
+        assert_eq!(
+            [0.2, 999.0, 1234.0, 5e7].map(count),
+            ["0", "999", "1.23k", "50.0M"]
+        );
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::system::{
     pmu::{Config, Pmu},
 };
 use anyhow::{anyhow, Context, Error, Result};
-use perf_event::{events::Raw, Builder, ReadFormat, SampleFlag, SampleSkid};
+use perf_event::{events::Raw, Builder, Counter, ReadFormat, SampleFlag, SampleSkid};
 use rustix::io::Errno;
 use std::{io, ops::RangeInclusive};
 
@@ -16,6 +16,38 @@ use std::{io, ops::RangeInclusive};
 const LEAST_MISS_LATENCY: u64 = 100;
 /// Intel's code for retired branches.
 const BRANCHES: u64 = 0xc4;
+
+/// What [`super::rings::Rings`] needs of an event. It has a source on each of its PMUs.
+pub trait Sampled: Clone {
+    const LARGEST_RING: usize;
+    /// The most events that one source opens.
+    const LARGEST_GROUP: u64;
+
+    fn pmus(&self) -> impl Iterator<Item = &str>;
+    fn period(&self) -> u64;
+    /// Returns the event that samples, and the rest of its group. `aim` says what they watch.
+    fn open<'a>(
+        &self,
+        source: usize,
+        aim: impl Fn(&mut Builder<'a>),
+    ) -> io::Result<(Counter, Vec<Counter>)>;
+}
+
+/// What [`super::rings::Rings`] reads from an event that samples.
+pub const COUNTS: ReadFormat = ReadFormat::LOST
+    .union(ReadFormat::TOTAL_TIME_ENABLED)
+    .union(ReadFormat::TOTAL_TIME_RUNNING);
+
+pub fn builder_for<'a>(
+    type_number: u32,
+    [config, config1, config2, config3]: Config,
+) -> Builder<'a> {
+    let mut builder = Builder::new(Raw::new(config).config1(config1).config2(config2));
+    builder.attrs_mut().type_ = type_number;
+    builder.attrs_mut().config3 = config3;
+    builder.exclude_kernel(true).exclude_hv(false);
+    builder
+}
 
 /// One sampled L3 miss.
 #[derive(Clone, Copy, Default)]
@@ -140,27 +172,17 @@ impl MissEvent {
         }
     }
 
-    pub fn builder<'a>(&self, source: &Source) -> Builder<'a> {
-        self.sampling(source, source.config)
-    }
-
     pub fn stand_in<'a>(&self, source: &Source) -> Builder<'a> {
         self.sampling(source, source.stand_in)
     }
 
-    pub fn leader<'a>(&self, source: &Source) -> Option<Builder<'a>> {
-        source.leader.map(|config| source.counting(config))
-    }
-
     fn sampling<'a>(&self, source: &Source, config: Config) -> Builder<'a> {
         let access = SampleFlag::TID | SampleFlag::ADDR | SampleFlag::WEIGHT;
-        let mut builder = source.counting(config);
+        let mut builder = builder_for(source.type_number, config);
         builder
             .sample_period(self.period)
             .sample(SampleFlag::CPU)
-            .read_format(
-                ReadFormat::LOST | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
-            );
+            .read_format(COUNTS);
         match self.feed {
             Feed::GatheredIbs => builder.sample(SampleFlag::RAW),
             Feed::Ibs => builder.sample(access | SampleFlag::DATA_PAGE_SIZE),
@@ -173,13 +195,33 @@ impl MissEvent {
     }
 }
 
-impl Source {
-    fn counting<'a>(&self, [config, config1, config2, config3]: Config) -> Builder<'a> {
-        let mut builder = Builder::new(Raw::new(config).config1(config1).config2(config2));
-        builder.attrs_mut().type_ = self.type_number;
-        builder.attrs_mut().config3 = config3;
-        builder.exclude_kernel(true).exclude_hv(false);
-        builder
+impl Sampled for MissEvent {
+    const LARGEST_RING: usize = 256 << 10;
+    const LARGEST_GROUP: u64 = 2;
+
+    fn pmus(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(|source| &*source.pmu)
+    }
+
+    fn period(&self) -> u64 {
+        self.period
+    }
+
+    fn open<'a>(
+        &self,
+        source: usize,
+        aim: impl Fn(&mut Builder<'a>),
+    ) -> io::Result<(Counter, Vec<Counter>)> {
+        let source = &self.sources[source];
+        let mut builder = self.sampling(source, source.config);
+        aim(&mut builder);
+        let Some(config) = source.leader else {
+            return Ok((builder.build()?, Vec::new()));
+        };
+        let mut leader = builder_for(source.type_number, config);
+        aim(&mut leader);
+        let mut leader = leader.build()?;
+        Ok((builder.build_with_group(&mut leader)?, vec![leader]))
     }
 }
 
@@ -235,7 +277,7 @@ mod tests {
                 (event.sources[0].config, event.period),
                 ([0x9_0000, 0, 1, config3], 992)
             );
-            assert_eq!(event.builder(&event.sources[0]).attrs().config3, config3);
+            assert_eq!(event.sources[0].config[3], config3);
         }
     }
 

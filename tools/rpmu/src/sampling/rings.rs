@@ -3,12 +3,13 @@
 //! The open events and their ring buffers: one for each CPU, or for each thread.
 
 use super::{
-    event::{explain, Miss, MissEvent},
-    ring::{News, Ring},
+    event::{explain, MissEvent, Sampled},
+    kinds,
+    ring::Ring,
 };
 use crate::system::{cgroup::Cgroup, events, files, memory::SMALL_PAGE, pmu::Pmu};
 use anyhow::{anyhow, Context, Error, Result};
-use perf_event::{events::Software, Builder, Counter, ReadFormat};
+use perf_event::{data, events::Software, Builder, Counter, ReadFormat, Record};
 use rustix::{io::Errno, process::Resource};
 use serde::Serialize;
 use std::{
@@ -18,7 +19,6 @@ use std::{
 };
 
 const PAGE: usize = SMALL_PAGE as usize;
-const LARGEST_RING: usize = 256 << 10;
 /// Descriptors that are kept for reading `/proc`.
 const SPARE_FILES: u64 = 32;
 
@@ -82,8 +82,8 @@ impl Failure {
     }
 }
 
-pub struct Rings {
-    pub event: MissEvent,
+pub struct Rings<E = MissEvent> {
+    pub event: E,
     /// By their place and the number of their source.
     rings: BTreeMap<(Place, usize), Ring>,
     /// An event on each CPU, with the time that it had last run for. When a CPU goes offline its
@@ -102,9 +102,9 @@ pub struct Rings {
     pub forks: Vec<(i32, i32)>,
 }
 
-impl Rings {
+impl<E: Sampled> Rings<E> {
     /// Opens nothing yet. The rings will take at most `room` bytes.
-    pub fn new(event: &MissEvent, room: usize) -> Self {
+    pub fn new(event: &E, room: usize) -> Self {
         Self {
             event: event.clone(),
             rings: BTreeMap::new(),
@@ -125,27 +125,12 @@ impl Rings {
         bytes: usize,
         aim: impl Fn(&mut Builder<'a>),
     ) -> Result<(), Failure> {
-        let source = &self.event.sources[source];
-        let aimed = |mut builder| {
-            aim(&mut builder);
-            builder
-        };
-        let leader = self
-            .event
-            .leader(source)
-            .map(|leader| aimed(leader).build());
-        let mut leader = leader.transpose().map_err(Failure::Open)?;
-        let builder = aimed(self.event.builder(source));
-        let counter = match &mut leader {
-            Some(leader) => builder.build_with_group(leader),
-            None => builder.build(),
-        };
-        let sampler = counter
-            .map_err(Failure::Open)?
-            .sampled(bytes)
-            .map_err(Failure::Map)?;
+        let (counter, rest_of_group) = self.event.open(source, aim).map_err(Failure::Open)?;
+        let bytes = bytes.min(E::LARGEST_RING);
+        let sampler = counter.sampled(bytes).map_err(Failure::Map)?;
         self.room = self.room.saturating_sub(bytes + PAGE);
-        self.rings.insert(key, Ring::new(sampler, leader, bytes));
+        self.rings
+            .insert(key, Ring::new(sampler, rest_of_group, bytes));
         Ok(())
     }
 
@@ -173,7 +158,10 @@ impl Rings {
                     .enable_on_exec(true)
                     .one_cpu(cpu as usize);
             };
-            let opened = self.open((Place::Cpu(cpu, 0), 0), bytes, aim);
+            let Some(source) = self.source_for(cpu) else {
+                continue;
+            };
+            let opened = self.open((Place::Cpu(cpu, 0), source), bytes, aim);
             opened.map_err(|failure| failure.explain(OWN_TASKS))?;
         }
         Ok(())
@@ -212,6 +200,11 @@ impl Rings {
         Ok(())
     }
 
+    fn source_for(&self, cpu: u32) -> Option<usize> {
+        let is_here = |name| Pmu::cpus(name).is_none_or(|cpus| cpus.contains(&cpu));
+        self.event.pmus().position(is_here)
+    }
+
     fn watch_cpu(&mut self, cpu: u32, cgroups: &[Cgroup], bytes: usize) -> Result<(), Failure> {
         let mut sentinel = Builder::new(Software::DUMMY);
         sentinel.any_pid().one_cpu(cpu as usize).enabled(true);
@@ -219,13 +212,7 @@ impl Rings {
         self.sentinels
             .insert(cpu, (sentinel.map_err(Failure::Open)?, None));
 
-        let is_here = |name: &str| Pmu::cpus(name).is_none_or(|cpus| cpus.contains(&cpu));
-        let Some(source) = self
-            .event
-            .sources
-            .iter()
-            .position(|source| is_here(&source.pmu))
-        else {
+        let Some(source) = self.source_for(cpu) else {
             return Ok(());
         };
         for number in 0..cgroups.len().max(1) {
@@ -254,7 +241,7 @@ impl Rings {
     /// It fails only if no thread has ever been watched.
     pub fn add_threads(&mut self, threads: &[i32]) -> Result<()> {
         let is_first = self.enabled.is_zero() && self.rings.is_empty();
-        let sources = self.event.sources.len();
+        let sources = self.event.pmus().count();
         self.events_to_a_task = sources as u32;
         let files = rustix::process::getrlimit(Resource::Nofile)
             .current
@@ -268,8 +255,9 @@ impl Rings {
         let bytes = ring_size(self.room / 8 / new.len().max(1)).unwrap_or(PAGE);
         let (mut unwatched, mut failure) = (BTreeSet::new(), None);
         for (thread, source) in new {
-            // A ring may have a leader too.
-            if self.room < bytes + PAGE || 2 * self.rings.len() as u64 + SPARE_FILES >= files {
+            if self.room < bytes + PAGE
+                || E::LARGEST_GROUP * self.rings.len() as u64 + SPARE_FILES >= files
+            {
                 unwatched.insert(thread);
                 continue;
             }
@@ -291,23 +279,29 @@ impl Rings {
         Ok(())
     }
 
-    /// Passes on the waiting samples, but for our own, until the `deadline`.
-    pub fn drain(&mut self, deadline: Option<Instant>, mut take: impl FnMut(Miss)) {
-        let ourselves = std::process::id() as i32;
-        for ring in self.rings.values_mut() {
-            ring.drain(self.event.feed, deadline, |news| match news {
-                News::Miss(miss) if miss.pid == ourselves => {}
-                News::Miss(miss) => take(miss),
-                News::Foreign => self.losses.outside_namespace += 1,
-                News::Fork(pid, thread) => self.forks.push((pid, thread)),
-                News::Throttle => self.losses.throttled += 1,
+    /// Passes on the waiting records, each with the number of its source, until the `deadline`.
+    /// `take` returns how many overflows a sample stands for.
+    pub fn drain_records(
+        &mut self,
+        deadline: Option<Instant>,
+        mut take: impl FnMut(usize, &Record<'_>) -> u64,
+    ) {
+        for (&(_, source), ring) in &mut self.rings {
+            ring.drain(deadline, |record| {
+                self.losses.throttled += u64::from(record.ty() == kinds::THROTTLE);
+                if record.ty() == kinds::FORK {
+                    if let Ok(data::Record::Fork(fork)) = record.parse_record() {
+                        self.forks.push((fork.pid as i32, fork.tid as i32));
+                    }
+                }
+                take(source, record)
             });
         }
     }
 
     fn count(&mut self, ring: &mut Ring) {
         let counts = ring.new_counts();
-        self.overflows += counts.events as f64 / self.event.period as f64;
+        self.overflows += counts.events as f64 / self.event.period() as f64;
         self.losses.lost += counts.lost;
         self.enabled += counts.enabled / self.events_to_a_task;
         self.running += counts.running;
@@ -323,14 +317,6 @@ impl Rings {
             (100.0 * displaced.div_duration_f64(self.enabled)).round() as u32;
     }
 
-    /// Take stock first, so that what has been counted is put down to the old period.
-    pub fn set_period(&mut self, period: u64) -> Result<()> {
-        self.event.period = period;
-        let mut rings = self.rings.values();
-        let result = rings.try_for_each(|ring| events::set_period(&ring.sampler, period));
-        result.context("cannot change the period")
-    }
-
     /// Ends the sampling. That also flushes what the driver has kept.
     pub fn disable(&mut self) {
         for ring in self.rings.values_mut() {
@@ -339,7 +325,17 @@ impl Rings {
     }
 }
 
-fn list_cpus(state: &str) -> Result<Vec<u32>> {
+impl Rings<MissEvent> {
+    /// Take stock first, so that what has been counted is put down to the old period.
+    pub fn set_period(&mut self, period: u64) -> Result<()> {
+        self.event.period = period;
+        let mut rings = self.rings.values();
+        let result = rings.try_for_each(|ring| events::set_period(&ring.sampler, period));
+        result.context("cannot change the period")
+    }
+}
+
+pub fn list_cpus(state: &str) -> Result<Vec<u32>> {
     files::read_list(format!("/sys/devices/system/cpu/{state}"))
         .context("cannot list the CPUs: mount /sys")
 }
@@ -352,7 +348,7 @@ fn size_for_each(room: usize, rings: usize) -> Result<usize> {
 /// The largest ring that fits in `room` with its header page.
 fn ring_size(room: usize) -> Option<usize> {
     let bytes = 1 << room.checked_sub(PAGE)?.checked_ilog2()?;
-    (bytes >= PAGE).then_some(LARGEST_RING.min(bytes))
+    (bytes >= PAGE).then_some(bytes)
 }
 
 #[cfg(test)]
@@ -364,7 +360,7 @@ mod tests {
         let sizes = [0, 2 * PAGE - 1, 2 * PAGE, 8 * PAGE, 1 << 30].map(ring_size);
         assert_eq!(
             sizes,
-            [None, None, Some(PAGE), Some(4 * PAGE), Some(LARGEST_RING)]
+            [None, None, Some(PAGE), Some(4 * PAGE), Some(1 << 29)]
         );
     }
 }

@@ -2,7 +2,7 @@
 
 //! What is being watched, and whether it is still there.
 
-use super::{command::Started, event::MissEvent, rings::Rings};
+use super::{command::Started, event::Sampled, rings::Rings};
 use crate::system::{
     cgroup::Cgroup,
     family::Family,
@@ -11,11 +11,11 @@ use crate::system::{
     time::timed,
 };
 use anyhow::{Context, Result};
-use rustix::process::{getrlimit, setrlimit, Resource};
 use std::{
     ffi::{OsStr, OsString},
     mem,
     path::PathBuf,
+    slice,
     time::{Duration, Instant},
 };
 
@@ -40,6 +40,21 @@ pub enum Scope<'a> {
     },
 }
 
+impl<'a> Scope<'a> {
+    /// What `-p PID` or `-- COMMAND` means, or else `-a`.
+    pub fn of(pid: Option<&'a i32>, command: &'a [OsString], output_to_stderr: bool) -> Self {
+        match (pid, command.split_first()) {
+            (Some(pid), _) => Self::Processes(slice::from_ref(pid)),
+            (None, Some((program, arguments))) => Self::Command {
+                program,
+                arguments,
+                output_to_stderr,
+            },
+            (None, None) => Self::All,
+        }
+    }
+}
+
 enum Kind {
     All,
     Processes(Family),
@@ -59,7 +74,7 @@ pub struct Target {
 
 impl Target {
     /// Starts sampling, with at most `room` bytes of ring buffers.
-    pub fn watch(scope: Scope<'_>, event: &MissEvent, room: usize) -> Result<(Self, Rings)> {
+    pub fn watch<E: Sampled>(scope: Scope<'_>, event: &E, room: usize) -> Result<(Self, Rings<E>)> {
         check_namespace()?;
         let mut rings = Rings::new(event, room);
         let kind = match scope {
@@ -88,7 +103,7 @@ impl Target {
                 Kind::Command(Started::new(program, arguments, output_to_stderr)?)
             }
         };
-        allow_many_files();
+        files::allow_many();
         let mut target = Self {
             kind,
             next_check: [Instant::now(); 2],
@@ -101,7 +116,7 @@ impl Target {
     }
 
     /// Opens and closes rings as threads and CPUs come and go. Drain them first.
-    pub fn follow(&mut self, rings: &mut Rings) -> Result<()> {
+    pub fn follow(&mut self, rings: &mut Rings<impl Sampled>) -> Result<()> {
         let (processes, threads): (Vec<_>, Vec<_>) =
             mem::take(&mut rings.forks).into_iter().unzip();
         if let (Kind::Processes(family), [_, ..]) = (&mut self.kind, &*threads) {
@@ -146,8 +161,13 @@ impl Target {
         }
     }
 
-    pub fn is_our_command(&self) -> bool {
-        matches!(self.kind, Kind::Command(_))
+    /// The status for us to exit with after a `signal`. A command that was cut short must not look
+    /// like one that succeeded.
+    pub fn status_after(&self, signal: u8) -> u8 {
+        match self.kind {
+            Kind::Command(_) => 128 + signal,
+            _ => 0,
+        }
     }
 
     /// Its processes, in order. Those of a command are not tracked.
@@ -163,10 +183,4 @@ impl Target {
         processes.dedup();
         processes
     }
-}
-
-fn allow_many_files() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    _ = setrlimit(Resource::Nofile, limit);
 }

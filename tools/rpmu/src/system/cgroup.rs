@@ -3,7 +3,7 @@
 //! Control groups, of the unified hierarchy.
 
 use super::files;
-use crate::format::text::printable;
+use crate::format::text::printable_path;
 use anyhow::{Context, Result};
 use std::{
     fs::{self, File},
@@ -70,7 +70,7 @@ fn locate(name: &Path) -> Result<PathBuf> {
         .find(|path| path.join("cgroup.controllers").exists())
         .and_then(|path| path.canonicalize().ok())
         .with_context(|| {
-            let name = printable(name.as_os_str().as_encoded_bytes());
+            let name = printable_path(name);
             format!("there is no cgroup {name}: give a directory of cgroup v2, as under {ROOT}")
         })
 }

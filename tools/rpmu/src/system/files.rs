@@ -2,6 +2,7 @@
 
 //! Reading the kernel's small files, and finding our own.
 
+use rustix::process::{getrlimit, setrlimit, Resource};
 use std::{
     env, fs,
     path::{Path, PathBuf},
@@ -40,6 +41,17 @@ pub fn expand_list(text: &str) -> Option<Vec<u32>> {
 
 pub fn read_list(path: impl AsRef<Path>) -> Option<Vec<u32>> {
     expand_list(&read::<String>(path)?)
+}
+
+pub fn allow_many() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Opens a file that a recording names. Opening a FIFO or a device could block, or do harm.
+pub fn open_regular(path: &Path) -> Option<fs::File> {
+    path.is_file().then(|| fs::File::open(path).ok())?
 }
 
 pub fn module_is_loaded(name: &str) -> bool {

@@ -97,9 +97,14 @@ impl Pmu {
 
     /// The configuration of an event that has a name in sysfs.
     pub fn named(&self, event: &str) -> Option<Config> {
+        self.encode(self.events.get(event)?)
+    }
+
+    /// The configuration of a list of terms, such as `event=0xd0,umask=0x81`.
+    pub fn encode(&self, terms: &str) -> Option<Config> {
         let mut config = Config::default();
-        for term in self.events.get(event)?.split(',') {
-            let (name, value) = term.split_once('=')?;
+        for term in terms.split(',').map(str::trim) {
+            let (name, value) = term.split_once('=').unwrap_or((term, "1"));
             let value = match value.strip_prefix("0x") {
                 Some(digits) => u64::from_str_radix(digits, 16),
                 None => value.parse(),

@@ -93,6 +93,24 @@ pub fn status_of(thread: i32) -> Option<Status> {
     Status::from_buf_read(String::from_utf8_lossy(&status).as_bytes()).ok()
 }
 
+/// The addresses, the offset and the true name of each executable mapping of a process.
+pub fn code_of(pid: i32) -> Vec<(Range<u64>, u64, Vec<u8>)> {
+    let maps = fs::read(format!("/proc/{}/maps", live_thread(pid))).unwrap_or_default();
+    let code = |line: &[u8]| {
+        let fields: Vec<_> = line.splitn(6, |&byte| byte == b' ').collect();
+        fields
+            .get(1)
+            .filter(|permissions| permissions.contains(&b'x'))?;
+        let mapping = Mapping::parse(&printable(line))?;
+        Some((
+            mapping.addresses,
+            mapping.file.2,
+            fields.get(5)?.trim_ascii_start().into(),
+        ))
+    };
+    maps.split(|&byte| byte == b'\n').filter_map(code).collect()
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Mapping {
     pub addresses: Range<u64>,

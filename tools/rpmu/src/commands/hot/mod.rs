@@ -79,12 +79,7 @@ fn watch(
         profile.collect(&mut rings, deadline, &mut kernel);
         let now = start.elapsed();
         if let Some(signal) = stop.signal() {
-            // A command that was cut short must not look like one that succeeded.
-            break ended.unwrap_or(if target.is_our_command() {
-                128 + signal
-            } else {
-                0
-            });
+            break ended.unwrap_or(target.status_after(signal));
         }
         if options.duration.is_some_and(|duration| now >= duration)
             || options

@@ -8,7 +8,7 @@ use crate::{
     tiering::ranking::promotion::Settings,
 };
 use clap::{value_parser, ArgGroup, Args, ValueHint};
-use std::{ffi::OsString, slice, time::Duration};
+use std::{ffi::OsString, time::Duration};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("target").args(["pid", "all", "command"]))]
@@ -71,15 +71,7 @@ pub struct Options {
 
 impl Options {
     pub(super) fn scope(&self) -> Scope<'_> {
-        match (&self.pid, self.command.split_first()) {
-            (Some(pid), _) => Scope::Processes(slice::from_ref(pid)),
-            (None, Some((program, arguments))) => Scope::Command {
-                program,
-                arguments,
-                output_to_stderr: self.json,
-            },
-            (None, None) => Scope::All,
-        }
+        Scope::of(self.pid.as_ref(), &self.command, self.json)
     }
 
     pub(super) fn promotion(&self) -> Option<Settings> {

@@ -4,7 +4,7 @@
 
 use super::report::{Node, Report};
 use crate::{
-    format::text::printable,
+    format::text::printable_path,
     tiering::{
         moves::Obstacle,
         placement::{engine::State, mover::Moved},
@@ -125,10 +125,5 @@ pub fn write(path: &Path, report: &Report, totals: &Moved) -> Result<()> {
         File::create_new(&partial)?.write_all(text(report, totals).as_bytes())?;
         fs::rename(&partial, path)
     };
-    replace().with_context(|| {
-        format!(
-            "cannot write {}",
-            printable(path.as_os_str().as_encoded_bytes())
-        )
-    })
+    replace().with_context(|| format!("cannot write {}", printable_path(path)))
 }
