@@ -80,7 +80,8 @@ finds_debug_files_and_notices_a_changed_binary() {
 	holds report "not blocks[0]['symbol'] and not blocks[0]['source'] and 'prog' not in str(warnings)"
 	cp "$(command -v known-rates)" prog.new
 	mv prog.new prog
-	rpmu branches -i perf.data --json >report
+	# An earlier test may have left the old one in perf's usual cache.
+	PERF_BUILDID_DIR=absent rpmu branches -i perf.data --json >report
 	holds report "not blocks[0]['symbol'] and 'prog has changed' in str(warnings)"
 	PERF_BUILDID_DIR=cache rpmu branches -i perf.data --json >report
 	holds report "all('address' in b['culprits'][0] for b in blocks[:2]) and 'prog' not in str(warnings)"
