@@ -4,7 +4,7 @@
 //!
 //! Whatever the spread of the heat, pages with `k` samples have a mean true count of
 //! `(k + 1) n(k + 1) / n(k)`, where `n` counts pages. That is Robbins's formula. It needs many pages,
-//! but sees at once that two samples mark a hot one where most have none.
+//! but sees at once that a few samples mark a hot one where most have none.
 
 use super::chunk::Chunk;
 
