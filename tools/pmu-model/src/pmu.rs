@@ -38,11 +38,11 @@ pub fn only(defined: u64, value: u64) -> Result<u64, Fault> {
 pub fn is_pmu_register(msr: u32) -> bool {
     matches!(msr,
         0xc1..=0xcc | 0x186..=0x195 | 0x1a6 | 0x1a7 | 0x1c8 | 0x1c9 | 0x309..=0x329 | 0x345
-        | 0x38d..=0x392 | 0x3f1..=0x3f7 | 0x4c1..=0x4cf | 0x560..=0x587 | 0x600 | 0x834
-        | 0x850..=0x853
+        | 0x38d..=0x392 | 0x3e0..=0x3e3 | 0x3f1..=0x3f7 | 0x4c1..=0x4cf | 0x560..=0x587 | 0x600 | 0x834
+        | 0x840 | 0x850..=0x85f
         | 0x1200..=0x12ff | 0x1328 | 0x1329 | 0x14ce | 0x14cf | 0x1500..=0x16ff | 0x1900..=0x19ff
         | 0xc000_0300..=0xc000_0303 | 0xc001_0000..=0xc001_0007 | 0xc001_0200..=0xc001_020b
-        | 0xc001_1030..=0xc001_103f)
+        | 0xc001_0380..=0xc001_0386 | 0xc001_1030..=0xc001_103f)
 }
 
 /// An entry of the local APIC's vector table.
@@ -196,6 +196,11 @@ pub trait Pmu {
     fn read(&mut self, msr: u32) -> Result<u64, Fault>;
     fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault>;
     fn rdpmc(&mut self, index: u32) -> Result<u64, Fault>;
+
+    /// Whether that gives zero in user mode.
+    fn hides_from_users(&self, _index: u32) -> bool {
+        false
+    }
 
     /// What XSAVES stores for `components`, from the header on. `None` leaves it undefined.
     fn xsaves(&mut self, _components: u64) -> Option<Vec<u64>> {

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! An AMD Zen CPU: both IBS units, the core counters and their APIC entries.
+//! An AMD Zen CPU: the IBS units, the core counters and their APIC entries.
 
 mod counters;
 mod fetch;
+mod memory_profiler;
 mod op;
 mod part;
 mod replay;
@@ -14,19 +15,24 @@ pub use replay::Replay;
 use crate::{
     cpu::memory::Access,
     hostility::Hostility,
-    pmu::{bit, Fault, Lvt, Op, Pmu},
+    pmu::{bit, when, Fault, Lvt, Op, Pmu},
 };
-use {counters::Counters, fetch::FetchUnit, op::OpUnit};
+use {
+    counters::Counters, fetch::FetchUnit, memory_profiler::MemoryProfiler, op::OpUnit, part::Cap,
+};
 
 /// The extended LVT entry that firmware gives to IBS.
 const IBS_LVT: usize = 0;
+/// The memory profiler's. AMD's driver needs a kernel that knows more than four entries.
+const PROFILER_LVT: usize = 4;
 
 pub struct Amd {
     part: Part,
     op: OpUnit,
     fetch: FetchUnit,
+    profiler: Option<MemoryProfiler>,
     counters: Counters,
-    extended_lvt: [Lvt; 4],
+    extended_lvt: Vec<Lvt>,
     counter_lvt: Lvt,
     /// Stopping a unit completes one last sample, whose NMI follows the write.
     late_nmi: bool,
@@ -35,17 +41,30 @@ pub struct Amd {
 
 impl Amd {
     pub fn new(part: Part, seed: u64, replay: Option<&'static Replay>, late_nmi: bool) -> Self {
+        let has_profiler = part.ibs_flag && part.has(Cap::MemoryProfiler);
+        let mut extended_lvt = vec![Lvt::MASKED; PROFILER_LVT + usize::from(has_profiler)];
+        // Firmware has given the second to machine checks.
+        extended_lvt[1] = Lvt(0xf9);
         Self {
             part,
             op: OpUnit::new(part, seed, replay),
             fetch: FetchUnit::new(part, seed),
+            profiler: has_profiler.then(|| MemoryProfiler::new(seed)),
             counters: Counters::default(),
-            // Firmware has given the second to machine checks.
-            extended_lvt: [Lvt::MASKED, Lvt(0xf9), Lvt::MASKED, Lvt::MASKED],
+            extended_lvt,
             counter_lvt: Lvt::MASKED,
             late_nmi,
             nmi: false,
         }
+    }
+
+    fn extended_lvt(&mut self, msr: u32) -> Result<&mut Lvt, Fault> {
+        self.extended_lvt.get_mut(msr as usize & 0xf).ok_or(Fault)
+    }
+
+    fn ibs_control(&self) -> u64 {
+        let profiler = bit(24) | ((PROFILER_LVT as u64) << 16);
+        bit(8) | IBS_LVT as u64 | when(self.profiler.is_some(), profiler)
     }
 
     fn raise_ibs(&mut self) {
@@ -74,11 +93,12 @@ impl Pmu for Amd {
     fn read(&mut self, msr: u32) -> Result<u64, Fault> {
         match msr {
             0x834 => Ok(self.counter_lvt.0),
-            0x850..=0x853 => Ok(self.extended_lvt[msr as usize & 3].0),
+            // The extended APIC's features.
+            0x840 => Ok((self.extended_lvt.len() as u64) << 16),
+            0x850..=0x85f => Ok(self.extended_lvt(msr)?.0),
+            0xc001_0380..=0xc001_0386 => self.profiler.as_ref().ok_or(Fault)?.read(msr),
             0xc001_1030..=0xc001_103f if !self.part.ibs_flag => Err(Fault),
-            0xc001_103a => Ok(Hostility::IbsControl
-                .value()
-                .unwrap_or(bit(8) | IBS_LVT as u64)),
+            0xc001_103a => Ok(Hostility::IbsControl.value().unwrap_or(self.ibs_control())),
             0xc001_1030..=0xc001_1032 | 0xc001_103c | 0xc001_103f => self.fetch.read(msr),
             0xc001_1033..=0xc001_103e => self.op.read(msr),
             _ => self.counters.read(msr),
@@ -89,7 +109,8 @@ impl Pmu for Amd {
         let were_counting = (self.op.is_counting(), self.fetch.is_counting());
         match msr {
             0x834 => self.counter_lvt = Lvt::new(value)?,
-            0x850..=0x853 => self.extended_lvt[msr as usize & 3] = Lvt::new(value)?,
+            0x850..=0x85f => *self.extended_lvt(msr)? = Lvt::new(value)?,
+            0xc001_0380..=0xc001_0386 => self.profiler.as_mut().ok_or(Fault)?.write(msr, value)?,
             0xc001_1030..=0xc001_103f if !self.part.ibs_flag => return Err(Fault),
             0xc001_1030 | 0xc001_103f => self.fetch.write(msr, value)?,
             0xc001_1033 if self.op.is_valid() && Hostility::StuckStatus.value().is_some() => {
@@ -123,7 +144,13 @@ impl Pmu for Amd {
     }
 
     fn is_running(&self) -> bool {
-        self.op.is_counting() || self.fetch.is_counting() || self.counters.is_counting()
+        self.op.is_counting()
+            || self.fetch.is_counting()
+            || self.counters.is_counting()
+            || self
+                .profiler
+                .as_ref()
+                .is_some_and(MemoryProfiler::is_counting)
     }
 
     fn fetch(&mut self, fetch: &Access) {
@@ -135,6 +162,13 @@ impl Pmu for Amd {
     fn retire(&mut self, op: &Op) {
         if self.op.observe(op) {
             self.raise_ibs();
+        }
+        if self
+            .profiler
+            .as_mut()
+            .is_some_and(|profiler| profiler.observe(op))
+        {
+            self.nmi |= self.extended_lvt[PROFILER_LVT].delivers_nmi();
         }
         if self.counters.observe(op) {
             self.nmi |= self.counter_lvt.delivers_nmi();

@@ -25,6 +25,7 @@ pub(super) enum Cap {
     FetchLatency = 14,
     AddressFilter = 15,
     StreamingStore = 16,
+    MemoryProfiler = 18,
 }
 
 impl Part {

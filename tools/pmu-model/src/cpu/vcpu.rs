@@ -19,7 +19,7 @@ use crate::{
         totals::{self, Total},
     },
     options::{hex, Options},
-    pmu::{Fault, Pmu},
+    pmu::{when, Fault, Pmu},
     qemu::{Guest, Register::*},
 };
 use std::sync::OnceLock;
@@ -336,7 +336,7 @@ impl Vcpu {
             Kind::Rdpmc => match pmu.rdpmc(index) {
                 Ok(value) => Some(Pending::Undefined {
                     len: 2,
-                    result: Some(value),
+                    result: Some(when(!is_user(guest) || !pmu.hides_from_users(index), value)),
                 }),
                 Err(Fault) => {
                     eprintln!("pmu-model: CPU {}: rdpmc {index:#x} faults", self.index);

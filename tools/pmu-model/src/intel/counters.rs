@@ -19,6 +19,9 @@ const IN_TRANSACTION: u64 = bit(32);
 const CHECKPOINTED: (usize, u64) = (2, bit(33));
 const ADAPTIVE: u64 = bit(34);
 const LOG: u64 = bit(35);
+const HIDDEN: u64 = bit(37);
+/// The same for fixed counter 0, in their control.
+const FIXED_HIDDEN: u64 = bit(33);
 const SELECT_BITS: u64 = bits(0, 20) | bits(22, 31) | ADAPTIVE;
 /// Equality, and the second unit mask.
 const VERSION_6_BITS: u64 = bit(36) | bits(40, 47);
@@ -29,6 +32,9 @@ const DISTRIBUTION_LEAD: u64 = 128;
 /// Counters are numbered as in the global registers.
 pub const FIRST_FIXED: usize = 32;
 const SLOTS: usize = FIRST_FIXED + 3;
+// In the index of `rdpmc`.
+const FIXED: u32 = 1 << 30;
+const METRICS_INDEX: u32 = 1 << 29;
 const METRICS_MSR: u32 = 0x329;
 /// In the global registers.
 const METRICS: u64 = bit(48);
@@ -64,11 +70,25 @@ fn plain_signal(code: u16) -> Option<Signal> {
     })
 }
 
+/// Demand reads: with any response, or with one that names its suppliers.
+fn response_signal(design: Design, value: u64) -> Option<Signal> {
+    let any_response = bit(if design.is_off_module() { 62 } else { 16 });
+    let reads = if design == Design::ArcticWolf { 9 } else { 1 };
+    match value & !bits(0, 15) {
+        _ if value & bits(0, 15) != reads => None,
+        0 => None,
+        responses if responses == any_response => Some(Signal::CacheReferences),
+        _ => Some(Signal::CacheMisses),
+    }
+}
+
 struct Enabled {
     index: usize,
     signal: Signal,
     interrupt: bool,
     log: bool,
+    /// Intel's tables give precise offcore events only counter 0.
+    can_record: bool,
 }
 
 #[derive(Default)]
@@ -76,6 +96,8 @@ pub struct Overflow {
     pub counters: u64,
     /// Those among them that ask for an interrupt.
     pub interrupting: u64,
+    /// Those among them that auto counter reload has restarted for it, and that set no status.
+    pub self_reloaded: u64,
     /// The precise counters whose record is of this instruction.
     pub recorded: u64,
 }
@@ -187,7 +209,10 @@ impl Counters {
     /// Overwrites a counter with `value`, as of the instruction that its record describes.
     pub fn reload(&mut self, index: usize, value: u64) {
         let since = match self.assists[index] {
-            Assist::Captured(at) => self.count[index] - at,
+            // Auto counter reload may have taken it back since.
+            Assist::Captured(at) if self.count[index] <= COUNT_BITS / 2 => {
+                self.count[index].saturating_sub(at)
+            }
             _ => 0,
         };
         self.count[index] = value & COUNT_BITS;
@@ -209,9 +234,13 @@ impl Counters {
         general | (fixed << FIRST_FIXED)
     }
 
-    fn reload_partners(&mut self, overflowed: u64) {
-        for index in (0..64).filter(|&index| self.reloaded_by[index] & overflowed != 0) {
-            self.count[index] = self.config[index] as i32 as u64 & COUNT_BITS;
+    fn reload_partners(&mut self, overflow: &mut Overflow) {
+        for index in 0..64 {
+            let causes = self.reloaded_by[index] & overflow.counters;
+            if causes != 0 {
+                self.count[index] = self.config[index] & bits(0, 31) | bits(32, 47);
+                overflow.self_reloaded |= causes & (1 << index);
+            }
         }
     }
 
@@ -220,7 +249,9 @@ impl Counters {
         let can_log = (self.part.logging_counters >> index) & 1 != 0;
         let optional = when(can_log, LOG) | when(self.part.is_version_6(), VERSION_6_BITS);
         let transactions = IN_TRANSACTION | when(index == CHECKPOINTED.0, CHECKPOINTED.1);
-        let optional = optional | when(self.part.has_tsx, transactions);
+        let optional = optional
+            | when(self.part.has_tsx, transactions)
+            | when(self.part.can_hide_counters, HIDDEN);
         Ok((&mut self.select[index], SELECT_BITS | optional))
     }
 
@@ -256,7 +287,8 @@ impl Counters {
             0x186..=0x18d => self.select_register(msr - 0x186)?,
             0x1900..=0x19ff if self.part.is_version_6() => self.version_6_register(msr)?,
             0x38d => {
-                let field = |i| when(self.fixed(i).is_ok(), 0x1_0000_000b << (4 * i));
+                let first = 0x1_0000_000b | when(self.part.can_hide_counters, FIXED_HIDDEN);
+                let field = |i| when(self.fixed(i).is_ok(), first << (4 * i));
                 let clear = when(self.core.design.can_clear_metrics(), CLEAR_METRICS);
                 let defined = (0..8).map(field).sum::<u64>() | clear;
                 (&mut self.fixed_control, defined)
@@ -305,26 +337,18 @@ impl Counters {
         let slow_loads = Some(Signal::LoadsSlowerThan(
             self.extra[&0x3f6].saturating_sub(pebs::HIT_CYCLES),
         ));
-        let big = self.core.design != Design::Atom;
-        let response = match (self.core.design, code) {
-            (_, 0x81d0 | 0x82d0) if big && index > 3 => return None,
-            (Design::GoldenCove, 0x012a | 0x012b) if index > 3 => return None,
-            (Design::GoldenCove, 0x01cd) => return slow_loads.filter(|_| index > 0),
-            (Design::LionCove, 0x01cd) => return slow_loads.filter(|_| index > 1),
-            (Design::Atom, 0x05d0) => return slow_loads,
-            (_, 0x02cd) if big => return Some(Signal::Stores).filter(|_| index < 2),
-            (Design::Atom, 0x06d0) => return Some(Signal::Stores),
-            (_, 0x012a) if big => self.extra[&0x1a6],
-            (_, 0x012b) if big => self.extra[&0x1a7],
-            (Design::Atom, 0x01b7) => self.extra[&0x1a6],
-            (Design::Atom, 0x02b7) => self.extra[&0x1a7],
-            _ => return plain_signal(code),
-        };
-        // Demand reads: with any response, or with one that names its suppliers.
-        match (response & 0xffff, response >> 16) {
-            (1, 1) => Some(Signal::CacheReferences),
-            (1, 2..) => Some(Signal::CacheMisses),
-            _ => None,
+        let (design, big) = (self.core.design, !self.core.design.is_atom());
+        if let Some(register) = design.response_register(code, index) {
+            return response_signal(design, self.extra[&register]);
+        }
+        match (design, code) {
+            (_, 0x81d0 | 0x82d0) if big && index > 3 => None,
+            (Design::GoldenCove, 0x01cd) => slow_loads.filter(|_| index > 0),
+            (_, 0x01cd) if big => slow_loads.filter(|_| index > 1),
+            (_, 0x02cd) if big => Some(Signal::Stores).filter(|_| index < 2),
+            (_, 0x05d0) if !big => slow_loads,
+            (_, 0x06d0) if !big => Some(Signal::Stores),
+            _ => plain_signal(code),
         }
     }
 
@@ -334,7 +358,11 @@ impl Counters {
             let signal = self.signal(index).filter(|_| {
                 select & (ENABLE | IN_TRANSACTION) == ENABLE && select & privilege != 0
             })?;
+            let design = self.core.design;
+            let is_offcore =
+                !design.is_off_module() && design.response_register(select as u16, index).is_some();
             Some(Enabled {
+                can_record: !is_offcore || index == 0,
                 index,
                 signal,
                 interrupt: select & INTERRUPT != 0,
@@ -351,6 +379,7 @@ impl Counters {
                     signal,
                     interrupt: control & 8 != 0,
                     log: false,
+                    can_record: true,
                 };
                 (control & if privilege == USER { 2 } else { 1 } != 0).then_some(counter)
             });
@@ -361,9 +390,6 @@ impl Counters {
     }
 
     pub fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
-        const FIXED: u32 = 1 << 30;
-        const METRICS_INDEX: u32 = 1 << 29;
-
         if index == METRICS_INDEX {
             let metrics = self.read(METRICS_MSR)?;
             if self.fixed_control & CLEAR_METRICS != 0 {
@@ -377,6 +403,15 @@ impl Counters {
             self.general(index)
         };
         Ok(self.count[index?])
+    }
+
+    /// `index` is one that `rdpmc` has accepted.
+    pub fn hides_from_users(&self, index: u32) -> bool {
+        match index {
+            METRICS_INDEX => false,
+            FIXED.. => self.fixed_control & (FIXED_HIDDEN << (4 * (index - FIXED))) != 0,
+            _ => self.select[index as usize] & HIDDEN != 0,
+        }
     }
 
     pub fn is_counting(&self) -> bool {
@@ -402,14 +437,14 @@ impl Counters {
                 overflow.counters |= 1 << counter.index;
                 overflow.interrupting |= u64::from(counter.interrupt) << counter.index;
             }
-            if (precise >> counter.index) & 1 != 0 {
+            if (precise >> counter.index) & 1 != 0 && counter.can_record {
                 let assist = &mut self.assists[counter.index];
                 let is_due = assist.advance(amount, overflowed, *count, self.part.pebs_skid);
                 overflow.recorded |= u64::from(is_due) << counter.index;
             }
         }
         if overflow.counters & self.reloading() != 0 {
-            self.reload_partners(overflow.counters);
+            self.reload_partners(&mut overflow);
         }
         overflow
     }

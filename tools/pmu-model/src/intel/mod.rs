@@ -124,7 +124,7 @@ impl Pmu for Intel {
                 | (self.part.pebs_format << 8)
                 | bits(12, 14)
                 | when(self.core.design.has_metrics(), bit(15))
-                | when(self.part.pebs_format >= 6, bit(17))
+                | when(self.part.has_retire_latency, bit(17))
                 | when(self.core.design.can_clear_metrics(), bit(19))),
             _ if Pt::has(msr) => Ok(self.pt.read(msr)),
             _ if Pebs::has(msr) => self.pebs.read(&self.part, msr),
@@ -165,6 +165,10 @@ impl Pmu for Intel {
 
     fn rdpmc(&mut self, index: u32) -> Result<u64, Fault> {
         self.counters.rdpmc(index)
+    }
+
+    fn hides_from_users(&self, index: u32) -> bool {
+        self.counters.hides_from_users(index)
     }
 
     fn xsaves(&mut self, components: u64) -> Option<Vec<u64>> {
@@ -218,7 +222,7 @@ impl Pmu for Intel {
                 counts,
             ));
         }
-        self.status |= overflow.counters & !self.precise;
+        self.status |= overflow.counters & !self.precise & !overflow.self_reloaded;
         if overflow.interrupting != 0 {
             self.raise_pmi();
         }

@@ -12,7 +12,10 @@ use crate::{
 pub enum Design {
     GoldenCove,
     LionCove,
+    PantherCove,
+    /// From Gracemont to Darkmont.
     Atom,
+    ArcticWolf,
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +39,9 @@ pub struct Part {
     pub logging_counters: u32,
     /// 4 to 6 for adaptive PEBS, and 15 for architectural.
     pub pebs_format: u64,
+    pub has_retire_latency: bool,
+    /// Whether a counter can be made to read as zero in user mode.
+    pub can_hide_counters: bool,
     /// The kernel is offered transactional memory, though no transaction ever runs.
     pub has_tsx: bool,
     pub cores: &'static [Core],
@@ -59,7 +65,7 @@ impl Part {
     pub fn cpuid(&self, core: &Core, leaf: u32, subleaf: u32, values: &mut [u32; 4]) {
         let [general, fixed] = core.counters;
         let [reloading, reloading_fixed] = core.auto_reload;
-        let atom = core.design == Design::Atom;
+        let atom = core.design.is_atom();
         let extended_leaf = core.identity != 0;
         let pebs = self.has_architectural_pebs();
         match (leaf, subleaf) {
@@ -87,7 +93,9 @@ impl Part {
             }
             (0x23, 0) => {
                 let subleaves = if pebs { 0x3b } else { 0xb } | (u32::from(reloading != 0) << 2);
-                *values = [subleaves, if self.is_version_6() { 3 } else { 0 }, 0, 0];
+                let select_bits = if self.is_version_6() { 3 } else { 0 };
+                let hiding = u32::from(self.can_hide_counters) << 2;
+                *values = [subleaves, select_bits | hiding, 0, 0];
             }
             (0x23, 1) => *values = [general, fixed, 0, 0],
             (0x23, 2) => *values = [reloading, reloading_fixed, reloading, reloading_fixed],
@@ -101,13 +109,22 @@ impl Part {
 }
 
 impl Design {
+    pub fn is_atom(self) -> bool {
+        matches!(self, Self::Atom | Self::ArcticWolf)
+    }
+
+    /// Whether it has off-module response registers, in place of the offcore ones.
+    pub fn is_off_module(self) -> bool {
+        matches!(self, Self::PantherCove | Self::ArcticWolf)
+    }
+
     pub fn has_metrics(self) -> bool {
-        self != Self::Atom
+        !self.is_atom()
     }
 
     /// Whether `rdpmc` of the metrics can clear them.
     pub fn can_clear_metrics(self) -> bool {
-        self == Self::LionCove
+        matches!(self, Self::LionCove | Self::PantherCove)
     }
 
     /// The counters with precise distribution, numbered as in the global registers.
@@ -120,6 +137,26 @@ impl Design {
         match self {
             Self::GoldenCove | Self::LionCove => &[0x1a6, 0x1a7, 0x3f6, 0x3f7],
             Self::Atom => &[0x1a6, 0x1a7, 0x3f6, 0x1328, 0x1329],
+            Self::PantherCove => &[0x3e0, 0x3e1, 0x3e2, 0x3e3, 0x3f6, 0x3f7],
+            Self::ArcticWolf => &[0x3e0, 0x3e1, 0x3e2, 0x3e3, 0x3f6, 0x1328, 0x1329],
+        }
+    }
+
+    /// The response register that event `code` obeys, if general counter `index` can count it.
+    pub fn response_register(self, code: u16, index: usize) -> Option<u32> {
+        let [event, umask] = code.to_le_bytes();
+        let number = umask.trailing_zeros();
+        match (self, event, umask) {
+            (Self::GoldenCove, 0x2a | 0x2b, 1) if index > 3 => None,
+            (Self::GoldenCove | Self::LionCove, 0x2a | 0x2b, 1) => {
+                Some(0x1a6 + u32::from(event & 1))
+            }
+            (Self::Atom, 0xb7, 1 | 2) => Some(0x1a6 + number),
+            (Self::PantherCove, 0x2a, 1 | 2 | 4 | 8) => Some(0x3e0 + number),
+            (Self::ArcticWolf, 0xb7, 1 | 2 | 4 | 8) if index == number as usize => {
+                Some(0x3e0 + number)
+            }
+            _ => None,
         }
     }
 
@@ -129,6 +166,9 @@ impl Design {
             Self::GoldenCove => ([1, 3, 4, 0xa, 0xb, 0xe], 4, 5),
             Self::LionCove => ([1, 5, 8, 0x11, 0x11, 0], 10, 11),
             Self::Atom => ([1, 3, 4, 0xa, 0xb, 0xe], 6, 5),
+            // Bit 8 says that the access left the module.
+            Self::PantherCove => ([2, 4, 0x102, 0x108, 0x118, 0x107], 11, 12),
+            Self::ArcticWolf => ([1, 3, 0x102, 0x108, 0x118, 0x107], 11, 12),
         };
         levels[access.level as usize]
             | when(access.tlb == Tlb::Walk, bit(walk))

@@ -71,7 +71,7 @@ impl Capture {
         let memory = op.load.or(op.store).map_or([0; 4], |access| {
             let address = access.request.address;
             let source = if part.sweeps_sources {
-                (address >> 6) & bits(0, 13)
+                (address >> 6) & bits(0, 14)
             } else {
                 core.design.data_source(access, op.locked)
             };
@@ -184,7 +184,7 @@ impl Pebs {
             record.extend(capture.snapshot(((config >> 32) & 0xffff) | (config >> 48 << 32)));
         }
         let size = 8 * record.len() as u64;
-        let retire = when(part.pebs_format == 6, capture.cycles);
+        let retire = when(part.has_retire_latency, capture.cycles);
         record[0] = config & bits(0, 31) | (retire << 32) | (size << 48);
         spoil_record(&mut record);
 
