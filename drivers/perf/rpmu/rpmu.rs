@@ -33,6 +33,10 @@ module! {
             default: 1,
             description: "Take over the Intel core PMU (default: 1)",
         },
+        memory_profiler: u8 {
+            default: 0,
+            description: "Drive Zen 6's IBS memory profiler (default: 0)",
+        },
     },
 }
 
@@ -54,6 +58,7 @@ fn faulty_register(address: u32) -> Error {
 
 /// Unloading drops the fields in order. So does a load that fails part way.
 struct Rpmu {
+    _profiler: Option<amd::Profiler>,
     _amd: Option<amd::Driver>,
     _intel: Option<intel::Driver>,
     _stats: stats::Listing,
@@ -71,6 +76,7 @@ impl kernel::Module for Rpmu {
         }
         let debugfs = Dir::new(NAME);
         let mut this = Self {
+            _profiler: None,
             _amd: None,
             _intel: None,
             _stats: stats::Listing::new(&debugfs)?,
@@ -84,6 +90,9 @@ impl kernel::Module for Rpmu {
                 return Err(ENODEV);
             }
             _ => pr_info!("leaving the PMUs alone, as the parameters ask\n"),
+        }
+        if perf::is_on(module_parameters::memory_profiler.value()) {
+            this._profiler = Some(amd::Profiler::new(module)?);
         }
         Ok(this)
     }

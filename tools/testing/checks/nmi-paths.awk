@@ -17,7 +17,7 @@ BEGIN {
 		"|__task_pid_nr_ns|__stack_chk_fail|__x86_indirect_thunk_.*)$"
 	# The calls through a pointer: to the sources above, the APIC, the paravirtual interrupt flag, and
 	# an event's own handler.
-	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_(read|write)$|^take_snapshot$|pebs::drain|state::Sampling|::emit_batch$"
+	INDIRECT = "^perf::x86::nmi::(local|unknown)_nmi$|^rpmu_apic_(read|write)$|^take_snapshot$|pebs::emit_by_event$|snapshots::replay$|::emit_batch$"
 }
 
 function complain(message) {

@@ -4,4 +4,4 @@
 
 mod ibs;
 
-pub(crate) use ibs::Driver;
+pub(crate) use ibs::{Driver, Profiler};

@@ -92,7 +92,7 @@ pub struct Attr {
     /// The registers that its samples show, of either context: `1 << PERF_REG_*`.
     pub registers: u64,
     /// Whether each sample must be delivered as it is taken: to wake or signal a task, to pause or
-    /// resume a trace, or to be stamped by a clock of the event's own.
+    /// resume a trace, or to be stamped by a clock of the event's own or with its times.
     pub urgent: bool,
 }
 

@@ -73,6 +73,10 @@ impl Period {
     /// interrupt handler of the one before, and bias the samples towards it.
     #[inline]
     pub fn hw_period(&self, limits: &Limits) -> u64 {
+        // Nearly always, and a negative number is beyond the limit.
+        if (self.left as u64).wrapping_sub(limits.min) <= limits.max.wrapping_sub(limits.min) {
+            return self.left as u64 & limits.step.wrapping_neg();
+        }
         let left = self.left.max(0) as u64;
         let hw_period = if left > limits.max {
             left.wrapping_sub(limits.max)

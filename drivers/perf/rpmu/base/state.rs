@@ -183,12 +183,18 @@ impl CounterState {
 
     /// Brings the count up to date.
     pub fn read(&self, counter: &impl Counter) {
+        self.read_with(counter, |hw_period| counter.peek(hw_period));
+    }
+
+    /// Like [`CounterState::read`], with `peek` in place of [`Counter::peek`].
+    #[inline]
+    pub fn read_with(&self, counter: &impl Counter, peek: impl Fn(u64) -> Option<u64>) {
         loop {
             let before = self.counted.load(Acquire);
             if !self.is_running() {
                 return;
             }
-            let Some(events) = counter.peek(self.hw_period()) else {
+            let Some(events) = peek(self.hw_period()) else {
                 return;
             };
             let events = (events & EVENTS).max(before & EVENTS);

@@ -128,6 +128,13 @@ fn amd_ibs(cpu: &impl Cpuid, add: &mut impl FnMut(Group, u32, u32)) {
         IBS_OP_CTL2.address(),
         caps.has_op_control2().into(),
     );
+    if caps.has(Cap::MemoryProfiler) {
+        add(
+            Group::IbsMemoryProfiler,
+            IBS_MEM_CTL.address(),
+            through(&IBS_MEM_CTL, &IBS_MEM_PHYS_AD),
+        );
+    }
 }
 
 /// The buffer of architectural PEBS, and the extra registers for load latency and the front end.

@@ -170,26 +170,22 @@ fn report(
     with_counts
 }
 
-/// Adds `entries` to `sample` as `event`'s branch stack, if it asks for one.
+/// Makes `stack` of the `entries` that a record has kept, if `event` asks for one. Also returns
+/// whether that is with counts.
 #[inline(always)]
-pub(super) fn add_to<'a>(
-    sample: Sample<'a>,
+pub(super) fn fill<'a>(
     cx: Local<'_, CorePmu>,
     event: Active<'_, CorePmu>,
     entries: impl Entries,
     stack: &'a mut Stack,
-) -> Sample<'a> {
+) -> Option<(&'a mut Stack, bool)> {
     if !event.config.reports_branches {
-        return sample;
+        return None;
     }
-    let with_counts = report(
-        cx,
-        event,
-        view(cx, event).map(|(filter, _)| filter),
-        entries,
-        stack,
-    );
-    sample.branches(stack, with_counts)
+    stack.hardware_index = u64::MAX;
+    let filter = view(cx, event).map(|(filter, _)| filter);
+    let with_counts = report(cx, event, filter, entries, stack);
+    Some((stack, with_counts))
 }
 
 /// How the events that overflow in one interrupt get at the LBR, which is read only once.

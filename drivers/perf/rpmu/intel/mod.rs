@@ -2,10 +2,13 @@
 
 //! Intel's core PMU: probes it, and registers a PMU for each kind of core.
 
+mod auto_reload;
 mod interrupt;
 mod lbr;
 mod pebs;
 mod pmu;
+mod precise_sample;
+mod snapshots;
 mod state;
 mod topdown;
 
@@ -83,6 +86,9 @@ fn files(intel: &Intel) -> Result<Files> {
         .flatten()
     {
         files.format(name, fmt!("config1:{bits}"))?;
+    }
+    if let Some((name, bits)) = intel.auto_reload_term() {
+        files.format(name, fmt!("config2:{bits}"))?;
     }
     for (name, code, terms) in intel.events() {
         match code.to_le_bytes() {

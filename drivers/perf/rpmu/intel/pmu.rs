@@ -3,6 +3,7 @@
 //! The general and fixed counters, as a PMU.
 
 use super::{
+    auto_reload,
     lbr::LbrState,
     pebs::{self, PebsState},
     state::{any_registers, CorePmu, Event},
@@ -17,7 +18,7 @@ use hw::intel::{
 use kernel::prelude::*;
 use perf::{
     apic, cpu::ThisCpu, msr::Registers, Accepted, Active, IrqsOff, Leader, Local, Pmu, Request,
-    Sched, Slot, Slots, UserAccess, UserCounter,
+    Sampler, Sched, Slot, Slots, UserAccess, UserCounter,
 };
 
 #[derive(Default)]
@@ -30,9 +31,67 @@ pub(super) struct Plan {
     lbr: LbrState,
     pebs: PebsState,
     auto_reload: AutoReload,
+    /// The counters whose events use that.
+    reloaded: Slots,
+}
+
+/// Refuses an event with a reason, for an errno cannot give one.
+fn refuse(reason: &str) -> Error {
+    if perf::may_log() {
+        pr_info!("refused an event: {reason}\n");
+    }
+    EINVAL
 }
 
 impl CorePmu {
+    /// Validates an event as a member of its group.
+    fn configure(&self, request: &Request<'_, Self>) -> Result<Config> {
+        self.intel.auto_reload_mask(&request.attr).map_err(refuse)?;
+        let mut config = Config::new(&self.intel, &request.attr).map_err(perf::errno)?;
+        let members = || request.members().map(|member| &member.data().config);
+        config.set_place(members().count());
+        let (leader, is_mixed) = match request.leader {
+            Leader::Itself => (Some(&config), false),
+            Leader::Ours(leader) => (Some(&leader.data().config), leader.has_foreign_members()),
+            Leader::Foreign => (None, true),
+        };
+        config.check_group(leader, members).map_err(perf::errno)?;
+        if config.is_reloaded() && is_mixed {
+            return Err(refuse(
+                "acr_mask must come before other PMUs' events in its group",
+            ));
+        }
+        if config.is_precise_offcore() && members().any(Config::is_precise_offcore) {
+            return Err(refuse(
+                "only counter 0 has precise offcore events: give each a group",
+            ));
+        }
+        if self.intel.can_hide_counters {
+            let may_see = |access: UserAccess| access.may_see(request.is_for_a_task());
+            if self.user_access().map(may_see).transpose()? != Some(true) {
+                config.hide();
+            }
+        }
+        Ok(config)
+    }
+
+    /// What the counter says, for an event that has a period.
+    #[inline(never)]
+    fn elapsed(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> Option<u64> {
+        match &event.sampling {
+            Some(sampling) => sampling.elapsed(cx, &self.intel, event),
+            None => Some(event.count(cx, &self.intel, event.slot(), hw_period)),
+        }
+    }
+
+    #[inline(always)]
+    fn drain_while_counting(&self, cx: &Sampler<'_, Self>, event: Active<'_, Self>) {
+        if pebs::has_records(cx.local) {
+            let registers = event.counters.on(cx.local.irqs_off());
+            cx.local.shared().hold(&registers, || pebs::drain(cx, self));
+        }
+    }
+
     fn acquire_global_ctrl(&self, cx: &mut Sched<'_, Self>, registers: &Registers<'_, CoreMsrs>) {
         if !core::mem::replace(&mut cx.plan.owns_global_ctrl, true) {
             cx.local.shared().acquire(registers, &self.intel);
@@ -80,19 +139,12 @@ impl Pmu for CorePmu {
     const SAMPLES_VECTOR_REGISTERS: bool = true;
 
     fn init(&self, request: &Request<'_, Self>) -> Result<Accepted<Event>> {
-        let config = Config::new(&self.intel, &request.attr).map_err(perf::errno)?;
+        let config = self.configure(request)?;
         let exclude = request.attr.exclude;
         // The idle task runs only in the kernel, and no task's event follows it.
         if exclude.idle && !exclude.kernel && !request.is_for_a_task() && perf::may_log() {
             pr_info!("exclude_idle does nothing for a whole CPU, as under the built-in driver\n");
         }
-        let leader = match request.leader {
-            Leader::Itself => Some(&config),
-            Leader::Ours(leader) => Some(&leader.data().config),
-            Leader::Foreign => None,
-        };
-        let members = || request.members().map(|member| &member.data().config);
-        config.check_group(leader, members).map_err(perf::errno)?;
         let batches = config.precise.is_some_and(|precise| precise.batches);
         Ok(Accepted {
             period: config.first_period,
@@ -119,7 +171,7 @@ impl Pmu for CorePmu {
     }
 
     fn user_counter(&self, event: &Event, slot: Slot) -> Option<UserCounter> {
-        Some(UserCounter {
+        (!event.config.is_hidden()).then(|| UserCounter {
             index: rdpmc_index(slot),
             counted_value: event.config.topdown.map(|_| event.account.credited().slots),
         })
@@ -138,8 +190,17 @@ impl Pmu for CorePmu {
             .fits_beside(|| others().map(|other| &other.config))
     }
 
+    fn slots_in_group(&self, event: &Event, members: &mut dyn Iterator<Item = &Event>) -> Slots {
+        let members = members.map(|member| &member.config);
+        event.config.slots_among(&self.intel, members)
+    }
+
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) {
         match event.config.topdown {
+            None if event.config.is_reloaded() => {
+                self.reload(cx, event, hw_period);
+                auto_reload::go_on(cx, &self.intel, event);
+            }
             None => self.reload(cx, event, hw_period),
             Some(Role::Leader { .. }) => topdown::load(cx, &self.intel, event),
             Some(Role::Metric(_)) => {}
@@ -154,8 +215,13 @@ impl Pmu for CorePmu {
             sampling.prepare(cx, &self.intel, event);
         }
         let registers = event.counters.on(cx.irqs_off());
+        if event.config.is_reloaded() {
+            let is_precise = event.sampling.is_some();
+            self.intel
+                .set_auto_reload_period(&registers, event.slot(), event.period(), is_precise);
+        }
         cx.shared()
-            .select(&registers, &self.intel, event.slot(), Some(event.setup()));
+            .program(&registers, &self.intel, event.slot(), Some(event.setup()));
     }
 
     fn halt(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> u64 {
@@ -165,7 +231,7 @@ impl Pmu for CorePmu {
         }
         let registers = event.counters.on(cx.irqs_off());
         cx.shared()
-            .select(&registers, &self.intel, event.slot(), None);
+            .program(&registers, &self.intel, event.slot(), None);
         if event.config.topdown.is_some() {
             // A start that an NMI has overtaken halts the counter once more.
             if !event.is_stopped() {
@@ -173,18 +239,37 @@ impl Pmu for CorePmu {
             }
             return 0;
         }
-        self.peek(cx, event, hw_period).unwrap_or(0)
+        if event.config.is_reloaded() {
+            return auto_reload::halted(cx, &self.intel, event, hw_period);
+        }
+        self.elapsed(cx, event, hw_period).unwrap_or(0)
     }
 
-    fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> Option<u64> {
-        match &event.sampling {
-            Some(sampling) => sampling.elapsed(cx, &self.intel, event),
-            None if event.config.topdown.is_some() => {
-                topdown::update(cx, &self.intel, Occasion::Read);
-                None
-            }
-            None => Some(event.count(cx, &self.intel, event.slot(), hw_period)),
+    #[inline]
+    fn before_read(&self, cx: Sampler<'_, Self>, event: Active<'_, Self>) {
+        let snapshots = &cx.local.shared().snapshots;
+        if snapshots.slots().contains(event.slot()) && !snapshots.stand_for_counters() {
+            self.drain_while_counting(&cx, event);
         }
+    }
+
+    #[inline]
+    fn peek(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64) -> Option<u64> {
+        if event.config.topdown.is_some() {
+            topdown::update(cx, &self.intel, Occasion::Read);
+            return None;
+        }
+        let snapshots = &cx.shared().snapshots;
+        let has_snapshots = snapshots.slots().contains(event.slot());
+        if event.config.is_reloaded() || has_snapshots && snapshots.stand_for_counters() {
+            return None;
+        }
+        let elapsed = self.elapsed(cx, event, hw_period)?;
+        // What lies beyond its next record is counted as that is replayed.
+        Some(match &event.sampling {
+            Some(sampling) if has_snapshots => elapsed.min(sampling.offset.get().0),
+            _ => elapsed,
+        })
     }
 
     fn added(&self, mut cx: Sched<'_, Self>, event: Active<'_, Self>) {
@@ -193,13 +278,14 @@ impl Pmu for CorePmu {
             return topdown::update(cx.local, &self.intel, Occasion::Change);
         }
         let others = cx.local.events().map(|other| other.event().data().setup());
-        event
-            .on_alternate_register
-            .store(event.config.choose(others).spare, Relaxed);
+        event.detour.store(event.config.detour(others).0, Relaxed);
         let registers = event.counters.on(cx.local.irqs_off());
         self.acquire_global_ctrl(&mut cx, &registers);
         self.update_sides(&mut cx, event, true);
         cx.plan.auto_reload.suspend(&registers, event.slot());
+        if event.config.is_reloaded() {
+            cx.plan.reloaded.0 |= Slots::only(event.slot()).0;
+        }
         cx.plan.pebs.added(cx.local, &self.intel, event);
     }
 
@@ -209,6 +295,7 @@ impl Pmu for CorePmu {
         if !event.is_metric() {
             cx.plan.pebs.removed(cx.local, &self.intel, event);
             cx.plan.auto_reload.restore(&registers, slot);
+            cx.plan.reloaded.0 &= !Slots::only(slot).0;
             self.update_sides(&mut cx, event, false);
         }
         // A process that may use `rdpmc` can read any counter, and must not find this event's count.
@@ -237,6 +324,7 @@ impl Pmu for CorePmu {
         if cx.plan.owns_global_ctrl {
             cx.plan.lbr.resume(cx.local, self);
             cx.plan.pebs.resume(cx.local, &self.intel);
+            auto_reload::link(cx.local, &mut cx.plan.auto_reload, cx.plan.reloaded);
             self.enable_only(&cx, Slots(cx.local.occupied().0 & !cx.plan.not_in_host.0));
         }
     }

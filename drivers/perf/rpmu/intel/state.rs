@@ -2,13 +2,13 @@
 
 //! The data of Intel's core PMU, and of each of its events.
 
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicU8, Ordering::Relaxed};
 use hw::intel::{
     counters::CoreMsrs,
     lbr::{CountOrder, Lbr},
     pebs::{Caps, Format, Precise},
     topdown::{Reading, Role},
-    Choice, Config, Intel,
+    Config, Detour, Intel,
 };
 use kernel::{prelude::*, sync::Arc};
 use perf::{
@@ -17,7 +17,8 @@ use perf::{
     msr::Registers,
     pebs::Buffers,
     xsave::{LbrArea, LbrXsave},
-    Active, BranchSnapshots, CoreTakeover, Lease, Local, OnDemand, SharedClaim, Slot, Workspace,
+    Active, BranchSnapshots, CoreTakeover, Lease, Local, OnDemand, SharedClaim, Slot, Slots,
+    Workspace,
 };
 
 /// What the PMUs of a hybrid processor share.
@@ -75,7 +76,8 @@ impl Resources {
         };
         Ok(Event {
             config,
-            on_alternate_register: AtomicBool::new(false),
+            detour: AtomicU8::new(0),
+            left_at_halt: AtomicU64::new(0),
             order: CountOrder::default(),
             stacks: (config.reports_branches && config.precise.is_none())
                 .then(|| self.stacks.lease(Workspace::new))
@@ -100,8 +102,10 @@ pub(super) struct CorePmu {
 
 pub(super) struct Event {
     pub(super) config: Config,
-    /// Its [`Choice`], made each time that it is added.
-    pub(super) on_alternate_register: AtomicBool,
+    /// Its [`Detour`], chosen each time that it is added.
+    pub(super) detour: AtomicU8,
+    /// Under auto counter reload: how far its counter was from overflowing as it halted, or zero.
+    pub(super) left_at_halt: AtomicU64,
     pub(super) counters: Lease<SharedClaim<CoreMsrs>>,
     /// Held by the events that have a filter.
     pub(super) lbr: Option<Lease<SharedClaim<Lbr>>>,
@@ -129,13 +133,8 @@ impl CorePmu {
 }
 
 impl Event {
-    pub(super) fn setup(&self) -> (&Config, Choice) {
-        (
-            &self.config,
-            Choice {
-                spare: self.on_alternate_register.load(Relaxed),
-            },
-        )
+    pub(super) fn setup(&self) -> (&Config, Detour) {
+        (&self.config, Detour(self.detour.load(Relaxed)))
     }
 
     /// Whether it is a topdown metric, and so has no counter of its own.
@@ -170,6 +169,16 @@ pub(super) fn any_registers(cx: Local<'_, CorePmu>) -> Option<Registers<'_, Core
             .counters
             .on(cx.irqs_off()),
     )
+}
+
+/// The precise events on these counters.
+#[inline]
+pub(super) fn precise_events(
+    cx: Local<'_, CorePmu>,
+    slots: Slots,
+) -> impl Iterator<Item = (Active<'_, CorePmu>, &Sampling)> {
+    let events = slots.filter_map(move |slot| cx.event(slot));
+    events.filter_map(|event| Some((event, event.event().data().sampling.as_ref()?)))
 }
 
 /// Where an NMI builds branch stacks.
@@ -213,6 +222,8 @@ pub(super) struct Sampling {
     /// The period that the hardware reloads the counter with after each record, or zero.
     pub(super) reload: AtomicU64,
     pub(super) offset: Offset,
+    /// Whether its records have a snapshot of every member of its group.
+    pub(super) records_all_counts: AtomicBool,
 }
 
 impl Sampling {
@@ -223,6 +234,7 @@ impl Sampling {
             buffers,
             reload: AtomicU64::new(0),
             offset: Offset::default(),
+            records_all_counts: AtomicBool::new(false),
         }
     }
 }
@@ -252,7 +264,8 @@ impl Offset {
 
     #[inline]
     pub(super) fn credit(&self, reloads: u64) {
-        self.0.fetch_add((reloads << 1) | Self::CREDITED, Relaxed);
+        let unless_set = !self.0.load(Relaxed) & Self::CREDITED;
+        self.0.fetch_add((reloads << 1) | unless_set, Relaxed);
     }
 
     #[inline]

@@ -54,24 +54,28 @@ pub(super) fn credit(
 ) {
     let (account, registers) = (&leader.account, leader.counters.on(cx.irqs_off()));
     // No slot passes meanwhile, so an NMI that finds an update under way has nothing to add.
-    cx.shared().hold(&registers, || {
-        if account.is_being_updated.swap(true, Acquire) {
-            return;
-        }
-        let (earlier, now) = (account.credited(), Reading::take(&registers));
-        if occasion == Occasion::Change {
-            account.set_credited(now);
-        } else {
-            account.set_credited(Reading::default());
-            Reading::default().restore(&registers, intel);
-        }
-        let now = match occasion {
-            Occasion::Overflow => now.after_overflow(intel),
-            _ => now,
-        };
-        for event in METRICS.filter_map(|slot| cx.event(slot)).chain([leader]) {
-            event.add_to_count(now.since(earlier, event.slot()));
-        }
-        account.is_being_updated.store(false, Release);
-    });
+    cx.shared().hold(
+        &registers,
+        #[inline(always)]
+        || {
+            if account.is_being_updated.swap(true, Acquire) {
+                return;
+            }
+            let (earlier, now) = (account.credited(), Reading::take(&registers));
+            if occasion == Occasion::Change {
+                account.set_credited(now);
+            } else {
+                account.set_credited(Reading::default());
+                Reading::default().restore(&registers, intel);
+            }
+            let now = match occasion {
+                Occasion::Overflow => now.after_overflow(intel),
+                _ => now,
+            };
+            for event in METRICS.filter_map(|slot| cx.event(slot)).chain([leader]) {
+                event.add_to_count(now.since(earlier, event.slot()));
+            }
+            account.is_being_updated.store(false, Release);
+        },
+    );
 }

@@ -72,6 +72,13 @@ pub(crate) fn user_mode(regs: &bindings::pt_regs) -> bool {
     unsafe { regs.__bindgen_anon_1.cs & 3 != 0 }
 }
 
+/// Whether `regs` are those of user code whose addresses need no segment's base.
+#[inline]
+pub(crate) fn is_flat_user_mode(regs: &bindings::pt_regs) -> bool {
+    // SAFETY: Every view of this union is an integer, for which any bits are valid.
+    unsafe { regs.__bindgen_anon_1.cs == bindings::__USER_CS as u16 }
+}
+
 /// The address of the instruction that `regs` are at.
 #[inline]
 pub(crate) fn instruction_pointer(regs: &bindings::pt_regs) -> u64 {

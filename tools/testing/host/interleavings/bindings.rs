@@ -94,10 +94,12 @@ fixed! {
     local_clock() -> u64 { 0 }
     perf_event_update_userpage(*mut perf_event) {}
     rpmu_allow_user_read(*mut perf_event) {}
+    rpmu_apic_read(u32) -> u32 { unreachable!() }
     rpmu_builtin_has_pebs_buffers() -> bool { false }
     rpmu_current_is_vcpu() -> bool { false }
     rpmu_current_tgid() -> i32 { 1 }
     rpmu_current_tgid_in(*mut pid_namespace) -> i32 { 1 }
+    rpmu_current_tid_entry() -> u64 { 1 }
     rpmu_debug_store(u32) -> *mut c_void { unreachable!() }
     rpmu_debug_store_records(u32) -> *mut c_void { unreachable!() }
     rpmu_has_aux_action(*const perf_event_attr) -> bool { false }

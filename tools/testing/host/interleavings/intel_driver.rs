@@ -2,6 +2,8 @@
 
 //! The Intel driver.
 
+#[path = "../../../../drivers/perf/rpmu/intel/auto_reload.rs"]
+mod auto_reload;
 #[path = "../../../../drivers/perf/rpmu/intel/interrupt.rs"]
 mod interrupt;
 #[path = "../../../../drivers/perf/rpmu/intel/lbr.rs"]
@@ -10,6 +12,10 @@ mod lbr;
 mod pebs;
 #[path = "../../../../drivers/perf/rpmu/intel/pmu.rs"]
 mod pmu;
+#[path = "../../../../drivers/perf/rpmu/intel/precise_sample.rs"]
+mod precise_sample;
+#[path = "../../../../drivers/perf/rpmu/intel/snapshots.rs"]
+mod snapshots;
 #[path = "../../../../drivers/perf/rpmu/intel/state.rs"]
 mod state;
 #[path = "../../../../drivers/perf/rpmu/intel/topdown.rs"]

@@ -174,6 +174,17 @@ impl Event {
         self.0 == raw
     }
 
+    /// Makes it the only sibling of `leader`, though each is still scheduled by itself.
+    pub fn join(&self, leader: &Event) {
+        // SAFETY: Both are alive, and neither is on a CPU.
+        unsafe {
+            (*self.0).group_leader = leader.0;
+            (*self.0).sibling_list.next = &raw mut (*leader.0).sibling_list;
+            (*leader.0).sibling_list.next = &raw mut (*self.0).sibling_list;
+            (*leader.0).nr_siblings = 1;
+        }
+    }
+
     pub fn add(&self) {
         let flags = bindings::PERF_EF_START as i32;
         assert_eq!(call!(self.pmu(), add(self.0, flags)), Some(0));

@@ -41,7 +41,7 @@ pub struct Spec {
 pub struct Scenario {
     pub model: &'static Options,
     pub is_amd: bool,
-    /// The subject, then the other.
+    /// The subject, then the other. That is in its group if its samples read one.
     pub events: Vec<Spec>,
 }
 
@@ -186,6 +186,24 @@ fn precise_records() {
 #[test]
 fn architectural_records() {
     explore("pantherlake", &[loads(0, 2), stores()]);
+}
+
+fn reading_its_group() -> Spec {
+    let mut spec = loads(0, 2);
+    spec.attr.sample_type = PERF_SAMPLE_READ.into();
+    spec
+}
+
+#[test]
+fn snapshots_of_a_member_that_overflows() {
+    explore("lunarlake", &[reading_its_group(), stores()]);
+}
+
+#[test]
+fn snapshots_of_a_precise_member() {
+    let mut stores = stores();
+    stores.attr.set_precise_ip(2);
+    explore("pantherlake", &[reading_its_group(), stores]);
 }
 
 #[test]

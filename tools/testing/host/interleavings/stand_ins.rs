@@ -123,6 +123,10 @@ pub mod user_access {
         pub fn is_allowed(&self) -> kernel::prelude::Result<bool> {
             Ok(true)
         }
+
+        pub fn may_see(&self, _: bool) -> kernel::prelude::Result<bool> {
+            Ok(true)
+        }
     }
 
     pub struct UserCounter {

@@ -3,7 +3,7 @@
 //! One operation with its NMIs, and the books that must balance afterwards.
 
 use crate::{
-    bindings::perf_event,
+    bindings::{perf_event, PERF_SAMPLE_READ},
     machine::{machine, Counters, Machine},
     perf_core::{Event, Registered},
     scenarios::{Operation, Scenario, Spec},
@@ -357,6 +357,9 @@ impl Trial {
             is_nmi_on_its_way: Cell::new(false),
             was_stopped_by_nmi: Cell::new(false),
         });
+        if scenario.events[0].attr.sample_type & u64::from(PERF_SAMPLE_READ) != 0 {
+            this.accounts[1].event.join(&this.subject().event);
+        }
         TRIAL.set(Some(this.clone()));
         this
     }

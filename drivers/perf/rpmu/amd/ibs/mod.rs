@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! AMD IBS: probes it, and registers `ibs_op` and `ibs_fetch`.
+//! AMD IBS: probes it, and registers `ibs_op` and `ibs_fetch`, or `ibs_mprof`.
 
 mod gather;
 mod pmu;
 mod refusals;
 
-use hw::amd::ibs::{self, Fetch, Ibs, Op, Unit, Unusable};
+use hw::amd::ibs::{self, Fetch, Ibs, MemoryProfiler, Op, Unit, Unusable};
 use kernel::prelude::*;
 use perf::{
     cpu::ThisCpu,
-    msr::Claim,
+    msr::{Claim, Registers},
     takeover::{Builtin, Takeover},
-    Description, Registration,
+    Description, Registration, TypeNumber,
 };
 use pmu::UnitPmu;
 
@@ -40,25 +40,28 @@ fn probe() -> Result<Ibs> {
     })
 }
 
-fn lvt_offset() -> Result<u8> {
+/// `read` finds one of the offsets that the control register has.
+fn lvt_offset(read: fn(&Registers<'_, ibs::Control>) -> Option<u8>) -> Result<u8> {
     let control = Claim::<ibs::Control>::new(crate::NAME)?;
-    perf::with_irqs_off(|irqs| ibs::lvt_offset(&control.on(irqs))).ok_or_else(|| {
+    perf::with_irqs_off(|irqs| read(&control.on(irqs))).ok_or_else(|| {
         pr_err!("the firmware has given IBS no interrupt: update the firmware\n");
         EINVAL
     })
 }
 
-/// What both units are registered with.
-struct Setup<'a> {
+/// What a unit is registered with.
+struct Setup {
     module: &'static ThisModule,
     ibs: Ibs,
     lvt_offset: u8,
-    takeover: &'a Takeover,
 }
 
-impl Setup<'_> {
+impl Setup {
     /// Returns `None` if the processor lacks the unit.
-    fn register<U: Unit>(&self) -> Result<Option<Registration<UnitPmu<U>>>> {
+    fn register<U: Unit>(
+        &self,
+        type_number: TypeNumber,
+    ) -> Result<Option<Registration<UnitPmu<U>>>> {
         let caps = self.ibs.caps;
         if !caps.has(U::PRESENT) {
             return Ok(None);
@@ -82,7 +85,7 @@ impl Setup<'_> {
             files.cap(file.name, fmt!("{}", file.text))?;
         }
         let description = Description {
-            type_number: self.takeover.type_number(U::NAME),
+            type_number,
             ..Description::new(U::NAME, self.module, files)
         };
         let pmu = UnitPmu::new(self.ibs, self.lvt_offset)?;
@@ -93,23 +96,46 @@ impl Setup<'_> {
 impl Driver {
     pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
         let ibs = probe()?;
-        let lvt_offset = lvt_offset()?;
+        let lvt_offset = lvt_offset(|control| ibs::lvt_offset(control))?;
         let takeover = Takeover::new(&BUILTIN)?;
         let setup = Setup {
             module,
             ibs,
             lvt_offset,
-            takeover: &takeover,
         };
         // The units share one interrupt. The first to be registered finds it as it was, and so
         // must be the last to go.
-        let fetch = setup.register()?;
-        let op = setup.register()?;
+        let fetch = setup.register(takeover.type_number(Fetch::NAME))?;
+        let op = setup.register(takeover.type_number(Op::NAME))?;
         pr_info!("driving AMD IBS (capabilities {:#x})\n", ibs.caps.0);
         Ok(Self {
             _op: op,
             _fetch: fetch,
             _takeover: takeover,
         })
+    }
+}
+
+/// The memory profiler, which has no built-in driver to set aside.
+pub(crate) struct Profiler {
+    _pmu: Option<Registration<UnitPmu<MemoryProfiler>>>,
+}
+
+impl Profiler {
+    /// A processor without one is no error, so that a whole fleet can have the same parameters.
+    pub(crate) fn new(module: &'static ThisModule) -> Result<Self> {
+        let ibs = Ibs::probe(&ThisCpu).ok();
+        let Some(ibs) = ibs.filter(|ibs| MemoryProfiler::exists(ibs.caps)) else {
+            pr_warn!("memory_profiler does nothing here: it needs AMD Zen 6 with IBS\n");
+            return Ok(Self { _pmu: None });
+        };
+        let setup = Setup {
+            module,
+            ibs,
+            lvt_offset: lvt_offset(|control| MemoryProfiler::lvt_offset(control))?,
+        };
+        let pmu = setup.register(TypeNumber::ANY)?;
+        pr_info!("driving the IBS memory profiler, which rpmu knows only from AMD's patches\n");
+        Ok(Self { _pmu: pmu })
     }
 }

@@ -69,6 +69,7 @@ impl Flags {
     pub const CYCLES: Field = Field::new(19, 4);
 
     /// For [`Entry::flags`]. The reserved bits are zero.
+    #[inline]
     pub const fn encode(&self) -> u64 {
         (if self.mispredicted { bit(0) } else { bit(1) })
             | when(self.in_transaction, bit(2))

@@ -91,7 +91,12 @@ pub mod level {
     pub const PLAIN_IO: u64 = level(HIT | 0x1000, 0xf);
     pub const PLAIN_UNCACHED: u64 = level(HIT | 0x2000, 0xf);
     pub const RESERVED: u64 = level(0, 0xf);
+    pub const L0: u64 = level(HIT, 0x7);
+    pub const L3_OF_OTHER_SOCKET: u64 = L3 | OTHER_L3;
 }
+
+/// The place of `PERF_MEM_REGION_*`: which agent or range of memory answered.
+pub const REGION: crate::bits::Field = crate::bits::Field::new(50, 46);
 
 /// `PERF_MEM_SNOOP_*`, in place.
 #[allow(missing_docs)]

@@ -49,6 +49,17 @@ pub struct PebsCaps {
     pub(super) distributed: Slots,
     /// Whether a record can have the XMM registers.
     pub(super) has_vectors: bool,
+    /// Whether it can have the values of counters.
+    pub(super) has_snapshots: bool,
+}
+
+/// The counters that have auto counter reload.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct ReloadCaps {
+    /// Those that can be reloaded.
+    pub(super) reloaded: Slots,
+    /// Those whose overflow can reload them.
+    pub(super) causes: Slots,
 }
 
 /// What CPUID says, whether or not we can drive it.
@@ -92,12 +103,17 @@ pub struct Intel {
     pub(super) cpuid: Enumeration,
     /// The counters that we may use.
     pub(super) slots: Slots,
+    /// The bits that a counter has.
+    pub(super) count_mask: u64,
     /// Whether general counters take writes of more than 32 bits.
     pub(super) wide_writes: bool,
     /// The bits of `IA32_PERF_CAPABILITIES` that concern the topdown metrics, if those respond.
     pub(super) metrics: u64,
     /// Which of the microarchitecture's sets of extra registers exist, as a bitmap.
     pub(super) responding_extra_regs: u32,
+    pub(super) auto_reload: ReloadCaps,
+    /// Whether a counter can be hidden from `rdpmc` in user mode.
+    pub can_hide_counters: bool,
     /// The LBR, if it works.
     pub lbr: Option<LbrCaps>,
     /// PEBS, if it is of a kind that we know.
@@ -153,17 +169,12 @@ impl Intel {
     /// Reduces a difference of counts to their width. Returns `None` if it is negative.
     #[inline]
     pub fn forward_distance(&self, difference: u64) -> Option<u64> {
-        Some(difference & self.count_mask()).filter(|&events| events <= self.count_mask() >> 1)
+        Some(difference & self.count_mask).filter(|&events| events <= self.count_mask >> 1)
     }
 
     #[inline]
     pub(super) fn has_v6_msrs(&self) -> bool {
         self.cpuid.version >= 6
-    }
-
-    #[inline]
-    pub(super) fn count_mask(&self) -> u64 {
-        bit(self.cpuid.width).wrapping_sub(1)
     }
 
     /// The periods that a counter can count: its top bit must be set for it to overflow in time.

@@ -3,8 +3,9 @@
 //! Turns an event's attributes into register values and constraints.
 
 use super::{
+    auto_reload,
     caps::{Format, Intel},
-    extra_regs::{Choice, Extra},
+    extra_regs::{Choice, Detour, Extra},
     lbr::Filter,
     models::{
         caches::CacheEvent,
@@ -17,7 +18,7 @@ use super::{
 };
 use perf_base::{
     abi::{branch, sample, Attr, Kind, Rate, Refusal},
-    bits::when,
+    bits::{bit, when},
     period::Limits,
     placement::Slots,
 };
@@ -60,6 +61,10 @@ pub struct Config {
     pub first_period: Option<u64>,
     /// Its part in a topdown group. Such an event has no period, and `topdown` reads it.
     pub topdown: Option<Role>,
+    /// Its place in its group, as the bit that it has in an `acr_mask`.
+    place: u64,
+    /// The places of the members whose overflow reloads its counter.
+    reloaded_by: u64,
 }
 
 /// What an event is, however it was named.
@@ -94,8 +99,6 @@ fn resolve(intel: &Intel, attr: &Attr) -> Result<Meaning, Refusal> {
     match attr.kind {
         Kind::Raw => {
             Refusal::Invalid.when(attr.config & evtsel::ANY_THREAD != 0)?;
-            // Auto counter reload.
-            Refusal::Invalid.when(attr.config2 != 0 && intel.cpuid.has_auto_reload)?;
             let optional = intel.cpuid.optional_bits | when(intel.cpuid.has_rtm, evtsel::TSX);
             Ok(Meaning {
                 event: attr.config & (evtsel::USER_BITS | optional),
@@ -190,6 +193,7 @@ impl Config {
         } = resolve(intel, attr)?;
         let topdown = Role::of(intel, attr)?;
         let extra = Extra::new(intel, event as u16, parameter)?;
+        let reloaded_by = intel.auto_reload_mask(attr).or(Err(Refusal::Invalid))?;
         let precise = Precise::new(intel, attr, u16::try_from(event).ok())?;
         limits.repeats = precise.is_some_and(|precise| precise.reloads);
         let adaptive = precise.is_some()
@@ -218,6 +222,16 @@ impl Config {
 
         let precision = &intel.core.precision;
         let is_mem_loads = attr.kind == Kind::Raw && event as u16 == precision.timed[0];
+        let mut slots = allowed_slots(intel, attr, event, logged);
+        if reloaded_by != 0 {
+            slots.0 &= intel.auto_reload.reloaded.0;
+        }
+        if precise.is_some()
+            && precision.offcore_needs_first
+            && extra.is_some_and(|extra| extra.is_offcore())
+        {
+            slots.0 &= 1;
+        }
         Ok(Self {
             select: event
                 | when(precise.is_none(), evtsel::INT)
@@ -229,9 +243,11 @@ impl Config {
             slots: match topdown {
                 Some(Role::Metric(place)) if !logged => Slots::only(place),
                 Some(Role::Metric(_)) => Slots(0),
-                _ => allowed_slots(intel, attr, event, logged),
+                _ => slots,
             },
             topdown,
+            place: 0,
+            reloaded_by,
             limits,
             precise,
             call_stack,
@@ -245,6 +261,56 @@ impl Config {
                 _ => None,
             },
         })
+    }
+
+    /// Says that it comes after so many members of its group.
+    pub fn set_place(&mut self, place: usize) {
+        self.place = when(place < 64, bit(place as u32));
+        // A counter that reloads itself sets no status, so its interrupt would have no cause.
+        self.select &= !when(self.is_reloaded_by(self), evtsel::INT);
+    }
+
+    /// Makes its counter read as zero in user mode, if [`Intel::can_hide_counters`].
+    pub fn hide(&mut self) {
+        self.select |= evtsel::RDPMC_USER_DISABLE;
+    }
+
+    /// Whether [`Config::hide`] was called.
+    #[inline]
+    pub fn is_hidden(&self) -> bool {
+        self.select & evtsel::RDPMC_USER_DISABLE != 0
+    }
+
+    /// Whether it has an `acr_mask`.
+    #[inline]
+    pub fn is_reloaded(&self) -> bool {
+        self.reloaded_by != 0
+    }
+
+    /// Whether that names `member`, which is of its group.
+    pub fn is_reloaded_by(&self, member: &Self) -> bool {
+        self.reloaded_by & member.place != 0
+    }
+
+    /// The counters that leave it able to reload those of `members` that ask for that.
+    pub fn slots_among<'a>(
+        &self,
+        intel: &Intel,
+        mut members: impl Iterator<Item = &'a Self>,
+    ) -> Slots {
+        let causes = intel.auto_reload.causes;
+        if causes.0 != 0 && members.any(|member| member.is_reloaded_by(self)) {
+            causes
+        } else {
+            Slots(u32::MAX)
+        }
+    }
+
+    /// Whether it is a precise offcore event, which has only counter 0.
+    pub fn is_precise_offcore(&self) -> bool {
+        self.precise.is_some()
+            && self.slots.0 == 1
+            && self.extra.is_some_and(|extra| extra.is_offcore())
     }
 
     /// Whether its occurrences are logged in the LBR's entries.
@@ -261,6 +327,7 @@ impl Config {
     /// Validates a period that is given later.
     pub fn check_period(&self, period: u64) -> Result<(), Refusal> {
         Refusal::Invalid.when(self.is_checkpointed() && period < CHECKPOINTED_PERIOD)?;
+        Refusal::Invalid.when(self.is_reloaded() && period > auto_reload::LONGEST_PERIOD)?;
         Refusal::Invalid.when(self.limits.min == DISTRIBUTED_PERIOD && period < DISTRIBUTED_PERIOD)
     }
 
@@ -298,9 +365,17 @@ impl Config {
     }
 
     /// Chooses its extra register, given the choices of the events that it fits beside.
-    pub fn choose<'a>(&self, others: impl Iterator<Item = (&'a Self, Choice)>) -> Choice {
-        let others = others.filter_map(|(other, choice)| Some((other.extra?, choice)));
+    pub fn detour<'a>(&self, others: impl Iterator<Item = (&'a Self, Detour)>) -> Detour {
+        let others = others.filter_map(|(other, detour)| Some((other.extra?, detour)));
         self.extra
-            .map_or(Choice::default(), |extra| extra.choose(others))
+            .map_or(Detour::default(), |extra| extra.choose(others))
+    }
+
+    #[doc(hidden)]
+    pub fn choose<'a>(&self, others: impl Iterator<Item = (&'a Self, Choice)>) -> Choice {
+        let detour = self.detour(others.map(|(other, choice)| (other, choice.into())));
+        Choice {
+            spare: detour.0 != 0,
+        }
     }
 }

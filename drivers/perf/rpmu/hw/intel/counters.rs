@@ -5,7 +5,8 @@
 use super::{
     caps::Intel,
     config::Config,
-    extra_regs::Choice,
+    extra_regs::{Choice, Detour},
+    pebs::Snapshots,
     regs::{
         event_select, evtsel, fixed_ctr_ctrl, global_bits, global_status, slots, slots_of, Counter,
         IA32_FIXED_CTR_CTRL, IA32_PERF_GLOBAL_CTRL, IA32_PERF_GLOBAL_STATUS,
@@ -36,6 +37,17 @@ impl Status {
     #[inline]
     pub fn overflowed(self) -> Slots {
         slots_of(self.0)
+    }
+
+    /// The counter that overflowed, if that is all that it has to serve and is not fixed counter 3.
+    #[inline]
+    pub fn lone_overflow(self) -> Option<Slot> {
+        let special = global_bits(Slots::only(SLOTS_COUNTER))
+            | global_status::PERF_METRICS
+            | global_status::ARCH_PEBS_THRESHOLD
+            | global_status::OVF_BUF;
+        let first = Slot::new(self.overflowed().0.trailing_zeros());
+        (self.overflowed() == Slots::only(first) && self.0 & special == 0).then_some(first)
     }
 
     /// What is in this and not in `other`.
@@ -91,6 +103,8 @@ pub struct Counters {
     /// The global control as we found it.
     found: AtomicU64,
     precise: AtomicU32,
+    /// The counters whose counts are taken from PEBS records.
+    pub snapshots: Snapshots,
 }
 
 impl Counters {
@@ -151,14 +165,16 @@ impl Counters {
     /// Runs `work` with every counter held, in any context.
     pub fn hold<R>(&self, registers: &impl Access<CoreMsrs>, work: impl FnOnce() -> R) -> R {
         // The copy does not show that the interrupt handler is holding them already.
-        if registers.read(&IA32_PERF_GLOBAL_CTRL) == 0 {
-            return work();
-        }
+        let are_running = registers.read(&IA32_PERF_GLOBAL_CTRL) != 0;
         let before = self.global_control.load(Acquire);
-        // The copy too, or an NMI would let them run early.
-        self.set_global_control(registers, 0);
+        if are_running {
+            // The copy too, or an NMI would let them run early.
+            self.set_global_control(registers, 0);
+        }
         let result = work();
-        self.set_global_control(registers, before);
+        if are_running {
+            self.set_global_control(registers, before);
+        }
         result
     }
 
@@ -200,7 +216,7 @@ impl Counters {
     ) {
         registers.write(
             &Counter::of(slot).count(intel.has_v6_msrs(), intel.wide_writes),
-            hw_period.wrapping_neg() & intel.count_mask(),
+            hw_period.wrapping_neg() & intel.count_mask,
         );
     }
 
@@ -217,10 +233,10 @@ impl Counters {
         registers
             .count(&Counter::of(slot).pmc())
             .wrapping_add(hw_period)
-            & intel.count_mask()
+            & intel.count_mask
     }
 
-    /// Makes a counter count an event, or with `None`, nothing.
+    #[doc(hidden)]
     pub fn select(
         &self,
         registers: &impl Access<CoreMsrs>,
@@ -228,10 +244,23 @@ impl Counters {
         slot: Slot,
         event: Option<(&Config, Choice)>,
     ) {
-        let value = event.map_or(0, |(config, choice)| {
+        let event = event.map(|(config, choice)| (config, choice.into()));
+        self.program(registers, intel, slot, event);
+    }
+
+    /// Makes a counter count an event, or with `None`, nothing.
+    pub fn program(
+        &self,
+        registers: &impl Access<CoreMsrs>,
+        intel: &Intel,
+        slot: Slot,
+        event: Option<(&Config, Detour)>,
+    ) {
+        let value = event.map_or(0, |(config, detour)| {
             let code = config
                 .extra
-                .map_or(config.select as u16, |extra| extra.load(registers, choice));
+                .and_then(|extra| extra.load(registers, slot, detour))
+                .unwrap_or(config.select as u16);
             config.select & !evtsel::CODE | u64::from(code) | evtsel::EN
         });
         match Counter::of(slot) {
@@ -245,6 +274,10 @@ impl Counters {
                     | when(clears, fixed_ctr_ctrl::RDPMC_METRICS_CLEAR)
                     | when(value & evtsel::USR != 0, fixed_ctr_ctrl::USR)
                     | when(value & evtsel::INT != 0, fixed_ctr_ctrl::PMI)
+                    | when(
+                        value & evtsel::RDPMC_USER_DISABLE != 0,
+                        fixed_ctr_ctrl::RDPMC_USER_DISABLE,
+                    )
                     | when(
                         value & evtsel::ADAPTIVE_RECORD != 0,
                         fixed_ctr_ctrl::ADAPTIVE_RECORD,

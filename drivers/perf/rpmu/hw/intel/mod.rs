@@ -18,7 +18,7 @@ pub mod topdown;
 pub use auto_reload::AutoReload;
 pub use caps::{Enumeration, Intel, LbrCaps};
 pub use config::Config;
-pub use extra_regs::Choice;
+pub use extra_regs::{Choice, Detour};
 pub use probe::Unusable;
 pub use regs::Capabilities;
 

@@ -6,7 +6,7 @@
 //! the counters and architectural PEBS, and 0x1c for the LBR.
 
 use super::{
-    caps::{Enumeration, Format, Intel, LbrCaps, PebsCaps},
+    caps::{Enumeration, Format, Intel, LbrCaps, PebsCaps, ReloadCaps},
     extra_regs, lbr,
     models::processors,
     regs::{
@@ -48,6 +48,7 @@ impl PebsCaps {
     /// Reads subleaves 4 and 5 of leaf 0x23.
     fn architectural((groups, counters): (Leaf, Leaf)) -> Option<Self> {
         const NEEDED: u64 = cfg_c::LBR | cfg_c::GPR | cfg_c::AUX;
+        const SNAPSHOTS: u64 = cfg_c::ALLOW_IN_RECORD | cfg_c::COUNTERS;
 
         let groups = u64::from(groups.ebx) << 32;
         (groups & NEEDED == NEEDED).then_some(Self {
@@ -55,6 +56,7 @@ impl PebsCaps {
             counters: regs::slots(counters.eax, counters.ecx),
             distributed: regs::slots(counters.ebx, counters.edx),
             has_vectors: groups & cfg_c::XMM != 0,
+            has_snapshots: groups & SNAPSHOTS == SNAPSHOTS,
         })
     }
 
@@ -76,6 +78,7 @@ impl PebsCaps {
                 counters: Slots(u32::MAX),
                 distributed: Slots(u32::MAX),
                 has_vectors: true,
+                has_snapshots: format == 6,
             }),
             15 => cpuid
                 .pebs
@@ -83,6 +86,33 @@ impl PebsCaps {
             _ => None,
         }
     }
+}
+
+impl ReloadCaps {
+    /// Reads subleaf 2 of leaf 0x23.
+    pub(super) fn read(cpu: &impl Cpuid) -> Self {
+        let enumeration = Enumeration::read(cpu);
+        // The registers have version 6 addresses only, which Arrow Lake H lacks.
+        if !enumeration.has_auto_reload || enumeration.version < 6 {
+            return Self::default();
+        }
+        let leaf = cpu.leaf(0x23, 2);
+        Self {
+            reloaded: regs::slots(leaf.eax, leaf.ebx),
+            causes: regs::slots(leaf.ecx, leaf.edx),
+        }
+    }
+}
+
+/// Subleaf 0 of leaf 0x23, or zeros.
+fn extended_leaf(cpu: &impl Cpuid) -> Leaf {
+    Some(cpu.leaf(0x23, 0))
+        .filter(|_| cpu.leaf(7, 1).eax & (1 << 8) != 0)
+        .unwrap_or_default()
+}
+
+fn can_hide_counters(cpu: &impl Cpuid) -> bool {
+    extended_leaf(cpu).ebx & 4 != 0
 }
 
 fn first_bits(count: u32) -> u32 {
@@ -110,9 +140,7 @@ impl Enumeration {
         let leaf = cpu.leaf(0xa, 0);
         let [version, _, width, known_events] = leaf.eax.to_le_bytes().map(u32::from);
         let (mut general, mut fixed) = common_counters(leaf);
-        let extended = Some(cpu.leaf(0x23, 0))
-            .filter(|_| cpu.leaf(7, 1).eax & (1 << 8) != 0)
-            .unwrap_or_default();
+        let extended = extended_leaf(cpu);
         let subleaf =
             |number| (u64::from(extended.eax) & bit(number) != 0).then(|| cpu.leaf(0x23, number));
         if let Some(counters) = subleaf(1) {
@@ -174,9 +202,12 @@ impl Intel {
             pmu,
             cpuid,
             slots: regs::slots(cpuid.general, cpuid.fixed),
+            count_mask: bit(cpuid.width).wrapping_sub(1),
             wide_writes: false,
             metrics: 0,
             responding_extra_regs: 0,
+            auto_reload: ReloadCaps::read(cpu),
+            can_hide_counters: can_hide_counters(cpu),
             lbr: Some(lbr),
             pebs: None,
         })
@@ -224,6 +255,7 @@ impl Intel {
             cpuid,
             slots: Slots(self.slots.0 & regs::slots(general, fixed).0),
             responding_extra_regs: if all_respond { u32::MAX } else { 0 },
+            auto_reload: ReloadCaps::default(),
             ..*self
         })
     }
@@ -233,6 +265,7 @@ impl Intel {
         let real = Enumeration::read(cpu);
         self.slots.0 & !regs::slots(real.general, real.fixed).0 == 0
             && self.cpuid.optional_bits & !real.optional_bits == 0
+            && (!self.can_hide_counters || can_hide_counters(cpu))
             && (self.lbr.is_none() || self.lbr == real.lbr)
     }
 
@@ -279,20 +312,24 @@ fn faulty_register(registers: &impl Access<CoreMsrs>, intel: &Intel) -> Option<u
         let select = match counter {
             Counter::General(number) => Some((
                 event_select(number, intel.has_v6_msrs()),
-                intel.cpuid.optional_bits | when(logging & bit(number) != 0, evtsel::EN_LBR_LOG),
+                intel.cpuid.optional_bits
+                    | when(logging & bit(number) != 0, evtsel::EN_LBR_LOG)
+                    | when(intel.can_hide_counters, evtsel::RDPMC_USER_DISABLE),
             )),
             Counter::Fixed(_) => None,
         };
         let has_config = intel
             .pebs
             .is_some_and(|pebs| pebs.format == Format::Architectural);
+        let is_reloaded = intel.auto_reload.reloaded.contains(slot);
         [(
             counter.count(intel.has_v6_msrs(), intel.wide_writes),
-            intel.count_mask(),
+            intel.count_mask,
         )]
         .into_iter()
         .chain(select)
-        .chain(has_config.then(|| (counter.pebs_config(), 0)))
+        .chain((has_config || is_reloaded).then(|| (counter.pebs_config(), 0)))
+        .chain(is_reloaded.then(|| (counter.reloaded_by(), 0)))
     };
     let shared = [
         IA32_FIXED_CTR_CTRL,

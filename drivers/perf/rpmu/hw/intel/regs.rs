@@ -63,6 +63,8 @@ const CFG_C: u32 = 3;
 // The extra registers, which hold a parameter of certain events.
 pub(crate) const MSR_OFFCORE_RSP_0: u32 = 0x1a6;
 pub(crate) const MSR_OFFCORE_RSP_1: u32 = 0x1a7;
+/// The first of four off-module response registers, which replace the two above.
+pub(crate) const MSR_OMR_0: u32 = 0x3e0;
 pub(crate) const MSR_PEBS_LD_LAT_THRESHOLD: u32 = 0x3f6;
 pub(crate) const MSR_PEBS_FRONTEND: u32 = 0x3f7;
 pub(crate) const MSR_SNOOP_RSP_0: u32 = 0x1328;
@@ -102,6 +104,8 @@ pub(crate) mod evtsel {
     pub(crate) const ADAPTIVE_RECORD: u64 = bit(34);
     pub(crate) const EN_LBR_LOG: u64 = bit(35);
     pub(crate) const EQ: u64 = bit(36);
+    /// `rdpmc` in user mode then reads the counter as zero.
+    pub(crate) const RDPMC_USER_DISABLE: u64 = bit(37);
     pub(crate) const UMASK2: u64 = Field::new(47, 40).mask;
     /// What an event's `config` may set on every processor.
     pub(crate) const USER_BITS: u64 = CODE | EDGE | INV | CMASK;
@@ -119,6 +123,7 @@ pub(crate) mod fixed_ctr_ctrl {
     pub(crate) const RDPMC_METRICS_CLEAR: u64 = bit(2);
     pub(crate) const PMI: u64 = bit(3);
     pub(crate) const ADAPTIVE_RECORD: u64 = bit(32);
+    pub(crate) const RDPMC_USER_DISABLE: u64 = bit(33);
     pub(crate) const ALL: u64 = 0xf_0000_000f;
 
     /// Moves `bits` to the place of fixed counter `number`.
@@ -163,8 +168,11 @@ pub(crate) mod pebs_data_cfg {
     pub(crate) const GPRS: u64 = bit(1);
     pub(crate) const XMMS: u64 = bit(2);
     pub(crate) const LBRS: u64 = bit(3);
+    pub(crate) const COUNTERS: u64 = bit(4);
     /// One less than the number of entries.
     pub(crate) const LBR_ENTRIES: Field = Field::new(31, 24);
+    /// The counters in that group: 16 general ones, then 8 fixed ones, as our slots are.
+    pub(crate) const INCLUDED_COUNTERS: Field = Field::new(55, 32);
 }
 
 /// The fields of `IA32_PEBS_INDEX`.
@@ -179,11 +187,16 @@ pub mod pebs_index {
     pub const THRESH_OFFSET: Field = Field::new(58, 36);
 }
 
-/// The fields of `IA32_PMC_GPx_CFG_C` and `IA32_PMC_FXx_CFG_C`, for architectural PEBS.
+/// The fields of `IA32_PMC_GPx_CFG_C` and `IA32_PMC_FXx_CFG_C`, for architectural PEBS. Auto counter
+/// reload uses the first too.
 pub(crate) mod cfg_c {
     use perf_base::bits::{bit, Field};
 
     pub(crate) const RELOAD: u64 = Field::new(31, 0).mask;
+    /// Lets other counters' records show this one.
+    pub(crate) const ALLOW_IN_RECORD: u64 = bit(35);
+    /// The group with the general and the fixed counters that allow it.
+    pub(crate) const COUNTERS: u64 = Field::new(37, 36).mask;
     pub(crate) const LBR: u64 = Field::new(41, 40).mask;
     pub(crate) const XMM: u64 = bit(49);
     pub(crate) const GPR: u64 = bit(61);
@@ -316,7 +329,8 @@ impl Counter {
         self.v6_msr(CFG_B)
     }
 
-    /// Its configuration for architectural PEBS. Where records go is not decided here.
+    /// Its reload value, and its configuration for architectural PEBS. Where records go is not
+    /// decided here.
     #[inline]
     pub(super) fn pebs_config(&self) -> Msr<CoreMsrs> {
         self.v6_msr(CFG_C)

@@ -76,6 +76,11 @@ impl Intel {
         self.can_clear_metrics().then_some((c"metrics_clear", "0"))
     }
 
+    /// The name and bits of the term in `config2`, if there is one.
+    pub fn auto_reload_term(&self) -> Option<(&'static CStr, &'static str)> {
+        self.cpuid.has_auto_reload.then_some((c"acr_mask", "0-63"))
+    }
+
     /// The names and bits of the other terms in `config1`.
     pub fn extra_terms(&self) -> &'static [(&'static CStr, &'static str)] {
         self.core.extra_terms

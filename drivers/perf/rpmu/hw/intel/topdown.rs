@@ -98,14 +98,14 @@ impl Reading {
     pub fn restore(self, registers: &impl Access<CoreMsrs>, intel: &Intel) {
         // The metrics are relative to the counter, so that goes first.
         let counter = Counter::of(SLOTS_COUNTER).count(intel.has_v6_msrs(), intel.wide_writes);
-        registers.write(&counter, self.slots & intel.count_mask());
+        registers.write(&counter, self.slots & intel.count_mask);
         registers.write(&PERF_METRICS, self.metrics);
     }
 
     /// The same reading, of a counter that has passed its top and begun again.
     pub fn after_overflow(self, intel: &Intel) -> Self {
         Self {
-            slots: self.slots.wrapping_add(intel.count_mask()).wrapping_add(1),
+            slots: self.slots.wrapping_add(intel.count_mask).wrapping_add(1),
             ..self
         }
     }

@@ -16,6 +16,7 @@ pub enum Group {
     IbsFetch,
     IbsOp,
     IbsControl,
+    IbsMemoryProfiler,
 }
 
 impl Group {
@@ -32,6 +33,7 @@ impl Group {
             Self::IbsFetch => "ibs_fetch",
             Self::IbsOp => "ibs_op",
             Self::IbsControl => "ibs_control",
+            Self::IbsMemoryProfiler => "ibs_mprof",
         }
     }
 }

@@ -126,6 +126,7 @@ struct device *rpmu_pmu_null_dev(void);
 
 bool rpmu_current_is_vcpu(void);
 pid_t rpmu_current_tgid(void);
+u64 rpmu_current_tid_entry(void);
 pid_t rpmu_current_tgid_in(struct pid_namespace *ns);
 
 void rpmu_allow_user_read(struct perf_event *event);

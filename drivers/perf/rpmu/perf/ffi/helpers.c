@@ -249,6 +249,11 @@ pid_t rpmu_current_tgid(void)
 	return task_tgid_nr(current);
 }
 
+u64 rpmu_current_tid_entry(void)
+{
+	return pid_alive(current) ? (u64)task_pid_nr(current) << 32 | task_tgid_nr(current) : 0;
+}
+
 pid_t rpmu_current_tgid_in(struct pid_namespace *ns)
 {
 	return task_tgid_nr_ns(current, ns);

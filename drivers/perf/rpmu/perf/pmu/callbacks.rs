@@ -183,7 +183,7 @@ unsafe extern "C" fn read<P: Pmu>(event: *mut bindings::perf_event) {
     // SAFETY: The core calls `read` for a live event of this PMU, on the event's CPU with
     // interrupts off.
     if let Some(counter) = unsafe { counter::<P>(event) } {
-        counter.state().read(&counter);
+        counter.read();
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     fault::Fault,
     instance::Instance,
     overflow::{self, Overflow},
-    sample::Sample,
+    sample::{self, Sample},
     schedule::CpuState,
     stats::Outcome,
 };
@@ -84,6 +84,14 @@ impl<'a, P: Pmu> Local<'a, P> {
         self.occupied().filter_map(move |slot| self.event(slot))
     }
 
+    /// Brings `event`'s count up to a moment at which the hardware kept its counter. `peek` stands
+    /// for [`Pmu::peek`], and gets the hardware period. A count never goes back.
+    #[inline(always)]
+    pub fn count_up_to(self, event: Active<'a, P>, peek: impl Fn(u64) -> Option<u64>) {
+        let counter = self.counter(event);
+        counter.state().read_with(&counter, peek);
+    }
+
     /// Says that an NMI is on its way which the driver may no longer be able to recognise.
     ///
     /// The wrapper then claims one NMI before the kernel takes it for unknown. It does so by itself
@@ -150,8 +158,8 @@ impl<'a, P: Pmu> Sampler<'a, P> {
         }
     }
 
-    /// Where to build a sample, unless its `is_taken` is set. That happens only if a driver has
-    /// made a [`Sched`] of its own, in a hook that emitting calls or an NMI runs.
+    /// Where to build a sample, unless its `is_taken` is set. That happens only in a hook that
+    /// emitting calls or an NMI runs: [`Pmu::before_read`], or one that has made a [`Sched`].
     #[inline]
     pub(crate) fn frame(&self) -> *mut bindings::rpmu_frame {
         let frames = percpu::here(self.local.irqs, &raw mut bindings::rpmu_frames);
@@ -184,12 +192,8 @@ impl<'a, P: Pmu> Sampler<'a, P> {
     /// outside their PID namespace.
     #[inline]
     pub fn process(&self, event: Active<'_, P>) -> u32 {
-        let raw = event.event().as_raw();
-        // SAFETY: The event is alive, and keeps its parent alive.
-        let namespace = unsafe {
-            let opened = Some((*raw).parent).filter(|parent| !parent.is_null());
-            (*opened.unwrap_or(raw)).ns
-        };
+        // SAFETY: The event is alive.
+        let namespace = unsafe { sample::namespace_of(event.event().as_raw()) };
         // The task itself holds its number in the first namespace, which saves a lookup.
         let number = if namespace == &raw mut bindings::init_pid_ns {
             // SAFETY: The helper only reads a field of the current task.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::support::irq::IrqsOff;
 use kernel::prelude::*;
-use perf_base::placement::Slot;
+use perf_base::placement::{Slot, Slots};
 
 /// A PMU with up to 32 counters on each CPU.
 ///
@@ -123,6 +123,18 @@ pub trait Pmu: Sized + Send + Sync + 'static {
         true
     }
 
+    /// Narrows [`Accepted::slots`] down, for an event of which another member of its group demands
+    /// something. `members` include the event.
+    ///
+    /// It runs as any member is opened, and as the event is added, so it must not sleep.
+    fn slots_in_group(
+        &self,
+        _event: &Self::Event,
+        _members: &mut dyn Iterator<Item = &Self::Event>,
+    ) -> Slots {
+        Slots(u32::MAX)
+    }
+
     /// Programs the event's halted counter with `hw_period`, and leaves it halted. A C driver does
     /// this in its `set_period` function.
     fn load(&self, cx: Local<'_, Self>, event: Active<'_, Self>, hw_period: u64);
@@ -139,6 +151,10 @@ pub trait Pmu: Sized + Send + Sync + 'static {
     fn peek(&self, _cx: Local<'_, Self>, _event: Active<'_, Self>, _hw_period: u64) -> Option<u64> {
         None
     }
+
+    /// `pmu::read` is about to bring the event's count up to date. Samples that must show an earlier
+    /// count are to be emitted now. It can run in an NMI, and within the emitting of a sample.
+    fn before_read(&self, _cx: Sampler<'_, Self>, _event: Active<'_, Self>) {}
 
     /// The event has been given a counter. It is not yet among [`Local::events`].
     fn added(&self, _cx: Sched<'_, Self>, _event: Active<'_, Self>) {}

@@ -140,6 +140,14 @@ impl<'a, P: Pmu> Event<'a, P> {
         unsafe { Self::members((*self.as_raw()).group_leader, (*self.as_raw()).pmu) }
     }
 
+    /// Whether its group has a member of another PMU, perhaps a software one.
+    pub fn has_foreign_members(self) -> bool {
+        // SAFETY: The event and its leader are alive, and by the type's invariant its group does
+        // not change.
+        let siblings = unsafe { (*(*self.as_raw()).group_leader).nr_siblings };
+        self.group().count() <= siblings as usize
+    }
+
     /// Whether the user has switched it off, or it has failed.
     pub(crate) fn is_disabled(self) -> bool {
         // SAFETY: By the type's invariant the event is alive. The core may change its state.

@@ -4,13 +4,16 @@
 
 use crate::ffi::bindings;
 use core::sync::atomic::{
-    AtomicBool, AtomicU64, AtomicUsize,
+    AtomicBool, AtomicU64, AtomicU8, AtomicUsize,
     Ordering::{Relaxed, SeqCst},
 };
 
 /// How long after a counter halts its last NMI may still come, in nanoseconds. Hardware takes
 /// microseconds; the rest is for a hypervisor that deschedules us.
 const LATE_NMI_WINDOW: u64 = 1_000_000_000;
+
+/// Reading the clock costs as much as a third of a handler, so a run of NMIs does so once in so many.
+const REPEATS_A_LOOK: u8 = 32;
 
 /// Unlike jiffies, this clock goes on during a run of NMIs.
 #[inline]
@@ -26,6 +29,8 @@ pub(crate) struct LateNmis {
     /// Whether one is likely enough that the next NMI with no other cause is taken for it.
     is_owed: AtomicBool,
     last_interrupted: AtomicUsize,
+    /// Counts the NMIs that interrupted the same address as the one before.
+    repeats: AtomicU8,
 }
 
 impl LateNmis {
@@ -55,9 +60,13 @@ impl LateNmis {
     /// overflow instead, and so on. So the deadline moves on for as long as such a run lasts.
     #[inline]
     pub(crate) fn served(&self, address: usize) {
-        if self.last_interrupted.load(Relaxed) == address && self.are_expected() {
+        if self.last_interrupted.load(Relaxed) != address {
+            return self.last_interrupted.store(address, Relaxed);
+        }
+        let repeats = self.repeats.load(Relaxed).wrapping_add(1);
+        self.repeats.store(repeats, Relaxed);
+        if repeats % REPEATS_A_LOOK == 0 && self.are_expected() {
             self.allow();
         }
-        self.last_interrupted.store(address, Relaxed);
     }
 }

@@ -18,9 +18,13 @@ use kernel::prelude::*;
 use perf_base::{
     abi::{sample, Attr, Exclude, Kind, Rate},
     period::Period,
-    placement::{Placement, Slot},
+    placement::{Placement, Slot, Slots},
     state::CounterState,
 };
+
+/// The times that the core puts beside the counts in a sample, as they are when it is delivered.
+const TIMES: u64 =
+    (bindings::PERF_FORMAT_TOTAL_TIME_ENABLED | bindings::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
 
 /// Returns `None` if the event is for another PMU: the core also offers us those.
 fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Option<Attr> {
@@ -75,27 +79,34 @@ fn describe(attr: &bindings::perf_event_attr, pmu_type: u32, hybrid: bool) -> Op
             || attr.sigtrap() != 0
             // SAFETY: The helper only reads the attributes.
             || unsafe { bindings::rpmu_has_aux_action(attr) }
-            || if_wanted(sample::TIME, attr.use_clockid()) != 0,
+            || if_wanted(sample::TIME, attr.use_clockid()) != 0
+            || if_wanted(sample::READ, attr.read_format & TIMES) != 0,
     })
 }
 
-/// Whether the newcomer and these members of its group could all run on an idle CPU.
-fn fits<'a, P: Pmu>(
+/// Whether the newcomer and the members of its group that run could all be on an idle CPU.
+fn fits<P: Pmu>(
     driver: &P,
+    request: &Request<'_, P>,
     new: &Accepted<P::Event>,
-    members: impl Iterator<Item = Event<'a, P>> + Clone,
+    leader: *mut bindings::perf_event,
 ) -> bool {
-    // A closure would put the type of `members` into a symbol's name, which is too long for
-    // objtool.
+    // A closure would put a long type into a symbol's name, which is too much for objtool.
     fn relocate(_: Slot, _: Slot) {}
 
+    // A disabled member takes no counter. The leader is disabled until the whole group starts.
+    let runs = |member: &Event<'_, P>| member.as_raw() == leader || !member.is_disabled();
+    let running = || request.members().filter(runs);
     let mut placement = Placement::default();
-    let mut place = |slots| placement.add(slots, relocate).is_some();
-    place(new.slots)
-        && members
-            .clone()
-            .all(|member| place(member.private().allowed))
-        && driver.fits_beside(&new.data, || members.clone().map(Event::data))
+    let mut place = |event, own: Slots| {
+        let members = request.members().map(|member| member.data());
+        let members = &mut Iterator::chain(members, [&new.data]);
+        let slots = Slots(own.0 & driver.slots_in_group(event, members).0);
+        placement.add(slots, relocate).is_some()
+    };
+    place(&new.data, new.slots)
+        && running().all(|member| place(member.data(), member.private().allowed))
+        && driver.fits_beside(&new.data, || running().map(|member| member.data()))
 }
 
 /// Validates `raw` and attaches our data to it. On failure nothing has changed.
@@ -154,9 +165,7 @@ pub(crate) unsafe fn open<P: Pmu>(
         may_see_kernel: Cell::new(inherited.and_then(|origin| origin.may_see_kernel)),
     };
     let accepted = instance.driver.init(&request)?;
-    // A disabled member takes no counter. The leader is disabled until the whole group starts.
-    let runs = |member: &Event<'_, P>| member.as_raw() == leader || !member.is_disabled();
-    if !fits(&instance.driver, &accepted, request.members().filter(runs)) {
+    if !fits(&instance.driver, &request, &accepted, leader) {
         return Err(EINVAL);
     }
 

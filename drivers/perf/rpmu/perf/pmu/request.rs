@@ -50,7 +50,9 @@ pub struct Request<'a, P> {
 impl<'a, P: Pmu> Request<'a, P> {
     /// The members that its group already has on this PMU.
     pub fn members(&self) -> impl Iterator<Item = Event<'a, P>> + Clone {
-        self.first_member.into_iter().flat_map(Event::group)
+        // `flat_map` would make symbols whose names are too long for objtool.
+        let mut group = self.first_member.map(Event::group);
+        core::iter::from_fn(move || group.as_mut()?.next())
     }
 
     /// Whether the event counts only while one task runs, and not for a whole CPU or a cgroup.

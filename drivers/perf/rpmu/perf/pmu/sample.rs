@@ -43,6 +43,7 @@ pub struct Sample<'a> {
     registers: Option<&'a Registers>,
     vectors: Option<&'a Vectors>,
     transaction: u64,
+    counts_are_current: bool,
     time: Option<u64>,
     raw: Option<&'a [u32]>,
     memory: Option<memory::Access>,
@@ -87,6 +88,16 @@ impl<'a> Sample<'a> {
     pub fn transaction(self, transaction: u64) -> Self {
         Self {
             transaction,
+            ..self
+        }
+    }
+
+    /// Says whether the counts of the event's whole group are up to date. The core then need not
+    /// read them, though that of Linux 6.12 still does.
+    #[inline]
+    pub fn counts_are_current(self, counts_are_current: bool) -> Self {
+        Self {
+            counts_are_current,
             ..self
         }
     }
@@ -150,6 +161,10 @@ impl<'a> Sample<'a> {
             );
             let wanted = (*event).attr.sample_type;
             bindings::rpmu_perf_sample_data_init(data, period);
+            save_origin(data, event, interrupted, self.ip.map(|(ip, _)| ip));
+            if self.counts_are_current {
+                (*data).sample_flags |= sample::READ;
+            }
             if let Some(words) = self.raw.filter(|_| wanted & sample::RAW != 0) {
                 raw.write_bytes(0, 1);
                 (*raw).frag.data = words.as_ptr().cast_mut().cast();
@@ -201,6 +216,61 @@ impl<'a> Sample<'a> {
                 arch::set_ip(&mut *regs, ip, exact, self.registers);
             }
             (data, regs)
+        }
+    }
+}
+
+/// The PID namespace of whoever opened `event`, which keeps it alive.
+///
+/// # Safety
+///
+/// `event` is alive.
+#[inline(always)]
+pub(super) unsafe fn namespace_of(
+    event: *mut bindings::perf_event,
+) -> *mut bindings::pid_namespace {
+    // SAFETY: The event is alive, and keeps its parent alive.
+    unsafe {
+        let opened = Some((*event).parent).filter(|parent| !parent.is_null());
+        (*opened.unwrap_or(event)).ns
+    }
+}
+
+/// Fills in the task and the address where they are plain, which spares the core its lookups.
+///
+/// # Safety
+///
+/// `data` has been through `perf_sample_data_init`, `event` is alive, and `interrupted` is null or
+/// valid.
+#[inline(always)]
+unsafe fn save_origin(
+    data: *mut bindings::perf_sample_data,
+    event: *mut bindings::perf_event,
+    interrupted: *mut bindings::pt_regs,
+    own_ip: Option<u64>,
+) {
+    // SAFETY: The three pointers are as this function requires. `tid_entry` is two `u32`, in the
+    // order that the helper gives. Each field is written together with its flag.
+    unsafe {
+        if namespace_of(event) == &raw mut bindings::init_pid_ns {
+            // The idle task, and one that has lost its numbers, are left to the core.
+            if let numbers @ 1.. = bindings::rpmu_current_tid_entry() {
+                (&raw mut (*data).tid_entry)
+                    .cast::<u64>()
+                    .write_unaligned(numbers);
+                (*data).sample_flags |= sample::TID;
+            }
+        }
+        // Anywhere else the core may have a guest, a segment or the kernel's privacy to consider.
+        if let Some(regs) = interrupted
+            .as_ref()
+            .filter(|regs| arch::is_flat_user_mode(regs))
+        {
+            let ip = own_ip.unwrap_or(arch::instruction_pointer(regs));
+            if own_ip.is_none() || !arch::is_kernel_address(ip) {
+                (*data).ip = ip;
+                (*data).sample_flags |= sample::IP;
+            }
         }
     }
 }

@@ -5,7 +5,7 @@
 //! C header: `include/linux/perf_event.h`
 
 use super::{
-    context::{Local, Sched},
+    context::{Local, Sampler, Sched},
     driver::Pmu,
     event::{Active, Event},
     late::LateNmis,
@@ -132,6 +132,13 @@ impl<P: Pmu> Counter<'_, P> {
     pub(crate) fn start(&self) {
         self.state().start(self);
         self.active.event().update_user_page();
+    }
+
+    pub(crate) fn read(&self) {
+        // SAFETY: There are no registers, and `in_nmi` is false.
+        let sampler = unsafe { Sampler::new(self.local, ptr::null_mut(), false) };
+        self.local.instance.driver.before_read(sampler, self.active);
+        self.state().read(self);
     }
 
     #[inline(never)]
@@ -276,8 +283,10 @@ impl<'a, P: Pmu> Scheduler<'a, P> {
                 );
             }
         };
+        let members = &mut event.group().map(Event::data);
+        let in_group = local.instance.driver.slots_in_group(&event, members);
         let slot = placement
-            .add(event.private().allowed, relocate)
+            .add(Slots(event.private().allowed.0 & in_group.0), relocate)
             .ok_or(ENOSPC)?;
         // SAFETY: The core keeps the event alive until `del`. The PMU is registered, so
         // `perf_sched_cb_inc` is linked, and `Registration::drop` cancels the timers before the

@@ -19,7 +19,7 @@ type MappingHook = unsafe extern "C" fn(*mut bindings::perf_event, *mut bindings
 /// # Invariants
 ///
 /// The hooks look only at the event's flags and the address space. `setting` is a static file that
-/// ignores its device, and reads zero if the administrator forbids such reading.
+/// ignores its device. It reads 0 if the administrator forbids such reading, and 2 if any process may.
 #[derive(Clone, Copy)]
 pub struct UserAccess {
     pub(crate) mapped: MappingHook,
@@ -50,11 +50,24 @@ impl UserAccess {
     }
 
     pub(crate) fn is_allowed(&self) -> Result<bool> {
+        Ok(self.setting()? != Some(b'0'))
+    }
+
+    /// Whether user space may see a counter that is for one task, or else for all that a CPU runs.
+    pub fn may_see(&self, is_for_a_task: bool) -> Result<bool> {
+        Ok(match self.setting()? {
+            Some(b'0') => false,
+            Some(b'1') => is_for_a_task,
+            _ => true,
+        })
+    }
+
+    fn setting(&self) -> Result<Option<u8>> {
         let mut page = KVec::from_elem(0u8, PAGE_SIZE, GFP_KERNEL)?;
         // SAFETY: By the type's invariant the file needs no device. An allocation of a page's size
         // is aligned to it.
         unsafe { bindings::rpmu_show_attribute(self.setting.as_ptr(), page.as_mut_ptr()) };
-        Ok(page.first() != Some(&b'0'))
+        Ok(page.first().copied())
     }
 }
 

@@ -36,31 +36,58 @@ pub struct ExtendedNmi {
 
 impl ExtendedNmi {
     /// Unmasks the entry. Fails if it does not exist or serves another purpose.
-    pub fn unmask(_: IrqsOff<'_>, offset: u8) -> Result<Self> {
-        const FIRST: u32 = 0x500;
+    pub fn unmask(irqs: IrqsOff<'_>, offset: u8) -> Result<Self> {
+        /// An offset in a register has four bits.
+        const MOST_ENTRIES: u32 = 16;
         const MODE_NMI: u8 = 4;
 
-        if u32::from(offset) >= bindings::APIC_EILVT_NR_MAX {
-            return Err(EINVAL);
-        }
-        // SAFETY: The register is in the APIC's page, and `setup_APIC_eilvt` refuses an entry
-        // that is in use. Both need only that we stay on this CPU.
-        let before = unsafe {
-            let before = bindings::rpmu_apic_read(FIRST | (u32::from(offset) << 4));
-            to_result(bindings::setup_APIC_eilvt(offset, 0, MODE_NMI, 0))?;
-            before
-        };
-        Ok(Self {
+        let mut this = Self {
             offset,
-            was_masked: before & bindings::APIC_LVT_MASKED != 0,
-        })
+            was_masked: false,
+        };
+        if !this.is_kernels() {
+            // SAFETY: The register is in the APIC's page.
+            let features = unsafe { bindings::rpmu_apic_read(bindings::APIC_EFEAT) };
+            if u32::from(offset) >= ((features >> 16) & 0xff).min(MOST_ENTRIES) {
+                return Err(EINVAL);
+            }
+        }
+        // SAFETY: The offset is below 16, so the register is in the APIC's page.
+        let before = unsafe { bindings::rpmu_apic_read(this.register()) };
+        this.was_masked = before & bindings::APIC_LVT_MASKED != 0;
+        if this.is_kernels() {
+            // SAFETY: It refuses an entry that is in use, and needs only that we stay on this CPU.
+            to_result(unsafe { bindings::setup_APIC_eilvt(offset, 0, MODE_NMI, 0) })?;
+        } else if this.was_masked {
+            this.write(irqs, bindings::APIC_DM_NMI);
+        } else if before != bindings::APIC_DM_NMI {
+            return Err(EBUSY);
+        }
+        Ok(this)
+    }
+
+    /// Whether the kernel keeps account of the entry. Zen 6 has more than it knows of.
+    fn is_kernels(&self) -> bool {
+        u32::from(self.offset) < bindings::APIC_EILVT_NR_MAX
+    }
+
+    fn register(&self) -> u32 {
+        0x500 | (u32::from(self.offset) << 4)
+    }
+
+    fn write(&self, _: IrqsOff<'_>, entry: u32) {
+        // SAFETY: `unmask` checked that the entry exists and that nobody was using it. The kernel
+        // has an NMI handler, and we give the entry no other kind of interrupt.
+        unsafe { bindings::rpmu_apic_write(self.register(), entry) };
     }
 
     /// Masks the entry again, unless someone else had unmasked it before us.
-    pub fn restore(self, _: IrqsOff<'_>) {
-        if self.was_masked {
-            // SAFETY: `unmask` checked the offset, and with interrupts off we stay on this CPU.
+    pub fn restore(self, irqs: IrqsOff<'_>) {
+        if self.was_masked && self.is_kernels() {
+            // SAFETY: The kernel knows the offset, and with interrupts off we stay on this CPU.
             unsafe { bindings::setup_APIC_eilvt(self.offset, 0, 0, 1) };
+        } else if self.was_masked {
+            self.write(irqs, bindings::APIC_LVT_MASKED);
         }
     }
 }

@@ -73,6 +73,7 @@ impl Stopwatch {
 
     #[inline]
     pub(crate) fn nanoseconds(&self) -> u64 {
-        duration(tsc().saturating_sub(self.0))
+        // A handler takes far less than the second or so that fits.
+        duration((tsc().wrapping_sub(self.0) as u32).into())
     }
 }

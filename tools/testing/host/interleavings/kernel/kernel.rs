@@ -166,6 +166,7 @@ pub mod prelude {
     pub const ENXIO: Error = Error(6);
     pub const ENOMEM: Error = Error(12);
     pub const EINVAL: Error = Error(22);
+    pub const EBUSY: Error = Error(16);
     pub const ENOSPC: Error = Error(28);
     pub const GFP_KERNEL: () = ();
 

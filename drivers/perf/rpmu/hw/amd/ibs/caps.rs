@@ -40,6 +40,8 @@ pub enum Cap {
     PrivilegeFilter = 15,
     /// The streaming store filter, and the remote socket bit.
     StreamingStore = 16,
+    /// The memory profiler. This bit comes from AMD's patches; see `regs.rs`.
+    MemoryProfiler = 18,
     /// TLB status needs a valid physical address.
     TlbPageSize = 19,
 }

@@ -63,7 +63,7 @@ impl Config {
         };
         object(
             period < limits.min,
-            "the period must be given once, and be at least 144 for ibs_op or 16 for ibs_fetch",
+            "the period must be given once, and be at least 144, or 16 for ibs_fetch",
         )?;
 
         let in_hardware = ibs.caps.has(Cap::PrivilegeFilter);

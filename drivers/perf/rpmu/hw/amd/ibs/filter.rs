@@ -96,6 +96,8 @@ pub(super) struct Filter {
     qualities: u64,
     pub(super) min_latency: u64,
     sources: u64,
+    /// Whether it asks for branches and nothing else, and so needs no word on an access.
+    is_only_of_branches: bool,
 }
 
 /// The registers that a filter has read, so that none is read twice.
@@ -124,6 +126,7 @@ impl Filter {
             qualities: config3 & QUALITIES,
             min_latency: MIN_LATENCY.get(config3).max(implied.min_latency),
             sources: SOURCES.get(config3),
+            is_only_of_branches: false,
         };
         if filter.qualities & MODIFIED != 0 {
             object(
@@ -147,6 +150,11 @@ impl Filter {
         if config3 != 0 {
             filter.check_consistency(implied)?;
         }
+        let only_branches = Self {
+            kinds: BRANCHES,
+            ..Self::default()
+        };
+        filter.is_only_of_branches = filter == only_branches;
         Ok(Some(filter).filter(|filter| *filter != Self::default()))
     }
 
@@ -210,12 +218,8 @@ impl Filter {
     #[inline(always)]
     pub(super) fn admit(&self, registers: &impl Access<Op>, ibs: &Ibs) -> Option<Seen> {
         let mut seen = Seen::default();
-        let only_branches = Self {
-            kinds: BRANCHES,
-            ..Self::default()
-        };
         let mut data3 = Data3(0);
-        if *self != only_branches {
+        if !self.is_only_of_branches {
             data3.0 = *seen.data3.insert(registers.read(&IBS_OP_DATA3));
             self.admits_access(ibs, data3).then_some(())?;
         }

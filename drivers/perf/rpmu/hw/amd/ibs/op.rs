@@ -32,7 +32,7 @@ use perf_base::{
 };
 
 // The `ldlat` and `strmst` terms, in `config1`.
-const LDLAT: Field = Field::new(11, 0);
+pub(super) const LDLAT: Field = Field::new(11, 0);
 const STRMST: u64 = bit(12);
 
 const MEMORY_FIELDS: u64 =

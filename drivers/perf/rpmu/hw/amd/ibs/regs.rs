@@ -6,6 +6,13 @@
 //! Sampling", with each processor's Processor Programming Reference. The values agree with Linux's
 //! `asm/msr-index.h` and `asm/amd/ibs.h`. Those of the second control registers, which are new in
 //! Zen 6, come from Linux alone.
+//!
+//! The memory profiler's registers and fields, and its bit in CPUID, are not from a manual. They are
+//! those of AMD's posted patches for Linux, "x86/mm/ibs: In-kernel driver for AMD IBS Memory
+//! Profiler" (20260924062206.319314-3-bharata@amd.com) and, for the latency filter, "x86/mm/ibs: Add
+//! runtime controls for IBS memprofiler" (20260728054356.291998-9-bharata@amd.com). Each field that
+//! they name is where the op unit has it: `ctl`, `op_ctl` but for the current count, bits 0 to 2 of
+//! `op_ctl2`, the source and `RMT_NODE` of `op_data2`, and [`op_data3::OF_MEMORY_PROFILER`].
 
 use crate::msr::{set, Msr};
 
@@ -17,6 +24,11 @@ set! {
 set! {
     /// The op unit.
     Op: IbsOp
+}
+
+set! {
+    /// The memory profiler of Zen 6.
+    MemoryProfiler: IbsMemoryProfiler
 }
 
 set! {
@@ -40,6 +52,12 @@ pub(crate) const IC_IBS_EXTD_CTL: Msr<Fetch> = Msr::new(0xc001_103c);
 pub(crate) const IBS_OP_DATA4: Msr<Op> = Msr::new(0xc001_103d);
 pub(crate) const IBS_OP_CTL2: Msr<Op> = Msr::new(0xc001_103e);
 pub(crate) const IBS_FETCH_CTL2: Msr<Fetch> = Msr::new(0xc001_103f);
+pub(crate) const IBS_MEM_CTL: Msr<MemoryProfiler> = Msr::new(0xc001_0380);
+pub(crate) const IBS_MEM_CTL2: Msr<MemoryProfiler> = Msr::new(0xc001_0381);
+pub(crate) const IBS_MEM_DATA2: Msr<MemoryProfiler> = Msr::new(0xc001_0382);
+pub(crate) const IBS_MEM_DATA3: Msr<MemoryProfiler> = Msr::new(0xc001_0383);
+pub(crate) const IBS_MEM_LIN_AD: Msr<MemoryProfiler> = Msr::new(0xc001_0384);
+pub(crate) const IBS_MEM_PHYS_AD: Msr<MemoryProfiler> = Msr::new(0xc001_0385);
 
 /// The fields of `IbsCtl`.
 pub(crate) mod ibs_ctl {
@@ -47,6 +65,8 @@ pub(crate) mod ibs_ctl {
 
     pub(crate) const LVT_OFFSET: Field = Field::new(3, 0);
     pub(crate) const LVT_OFFSET_VAL: u64 = bit(8);
+    pub(crate) const MEM_LVT_OFFSET: Field = Field::new(19, 16);
+    pub(crate) const MEM_LVT_OFFSET_VAL: u64 = bit(24);
 }
 
 /// The fields that both units' control registers have in the same place.
@@ -163,4 +183,7 @@ pub(crate) mod op_data3 {
     pub(crate) const L2_MISS: u64 = bit(20);
     pub(crate) const SW_PF: u64 = bit(21);
     pub(crate) const DC_MISS_LAT: Field = Field::new(47, 32);
+    /// What the memory profiler's register of this name is known to have.
+    pub(crate) const OF_MEMORY_PROFILER: u64 =
+        LD_OP | ST_OP | DC_MISS | DC_LIN_ADDR_VALID | DC_PHY_ADDR_VALID | L2_MISS | SW_PF;
 }

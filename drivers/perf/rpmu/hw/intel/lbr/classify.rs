@@ -15,8 +15,7 @@ fn is_prefix(byte: u8) -> bool {
 /// Classifies a far branch by the instruction at `from`, which `code` reads a byte at a time.
 ///
 /// Software interrupts have no generic type, and are [`Type::Unknown`].
-#[cold]
-#[inline(never)]
+#[inline(always)]
 pub(super) fn classify(from: u64, to: u64, code: &impl Fn(u64) -> Option<u8>) -> Option<Type> {
     let byte = |index: u64| code(from.wrapping_add(index));
     let (mut start, mut has_repeat_prefix) = (0, false);

@@ -124,6 +124,7 @@ static DECODED: [u64; 256] = {
     table
 };
 
+#[inline]
 const fn decode(branch: Type, info: u64) -> u64 {
     let flags = Flags {
         kind: branch,
@@ -170,7 +171,7 @@ fn encode([from, to, info]: [u64; 3], decoded: u64, order: &CountOrder) -> (Entr
 
 /// Filters, decodes and reorders `entries` into `stack`, in one pass. `code` reads a byte of a
 /// program.
-#[inline(never)]
+#[inline(always)]
 pub fn report(
     entries: impl Entries,
     filter: &Filter,
@@ -178,30 +179,47 @@ pub fn report(
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
-    let rejected = filter.rejected | when(filter.control & USR == 0, KINDS);
-    match entries.encode_plain(rejected, order, stack) {
-        Some((start, first)) => report_rest(start, first, entries, filter, order, code, stack),
-        None => stack.len = DEPTH as u64,
+    if !report_plain(&entries, filter, order, stack) {
+        report_rest(entries, filter, order, code, stack);
     }
 }
 
-/// Goes on from entry number `start`, which has been read as `first`, with any kind of entry.
+/// Returns whether every entry was plain. If not, it leaves the first other one as it has read it,
+/// just beyond the end of `stack`.
+#[inline(never)]
+fn report_plain(
+    entries: &impl Entries,
+    filter: &Filter,
+    order: &CountOrder,
+    stack: &mut Stack,
+) -> bool {
+    let rejected = filter.rejected | when(filter.control & USR == 0, KINDS);
+    stack.len = DEPTH as u64;
+    let Some((index, [from, to, flags])) = entries.encode_plain(rejected, order, stack) else {
+        return true;
+    };
+    stack.len = index as u64;
+    if let Some(place) = stack.entries.get_mut(index) {
+        *place = Entry { from, to, flags };
+    }
+    false
+}
+
+/// Goes on from there, with any kind of entry.
 #[inline(never)]
 fn report_rest(
-    start: usize,
-    first: [u64; 3],
     entries: impl Entries,
     filter: &Filter,
     order: &CountOrder,
     code: impl Fn(u64) -> Option<u8>,
     stack: &mut Stack,
 ) {
+    let start = stack.len as usize;
     let mut len = start;
     for index in start..DEPTH {
-        let entry @ [from, to, info] = if index == start {
-            first
-        } else {
-            entries.entry(index)
+        let entry @ [from, to, info] = match stack.entries.get(index) {
+            Some(first) if index == start => [first.from, first.to, first.flags],
+            _ => entries.entry(index),
         };
         if from == 0 {
             break;

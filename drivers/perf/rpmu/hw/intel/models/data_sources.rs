@@ -6,7 +6,7 @@
 //! compare every code under both drivers.
 
 use perf_base::{
-    abi::memory::{blocked, level::*, lock, op, snoop, tlb, Source},
+    abi::memory::{blocked, level::*, lock, op, snoop, tlb, Source, REGION},
     bits::{bit, when},
 };
 
@@ -15,6 +15,8 @@ pub(crate) struct Encoding {
     /// The bits that index `levels`.
     level_mask: u64,
     levels: &'static [u64],
+    /// With this bit, the low byte is instead an [`off_module`] response.
+    left_module: u64,
     tlb_miss: u64,
     locked: u64,
     blocked_by_data: u64,
@@ -27,7 +29,8 @@ const MISSED_ALL: u64 = MISSED | snoop::UNKNOWN;
 const NO_MEANING: u64 = RESERVED | snoop::UNKNOWN;
 const UNSNOOPED: u64 = snoop::NONE | snoop::MISS;
 
-/// All cores but Lion Cove agree on the first five and the last two of sixteen levels.
+/// The cores before Lion Cove, and the Atom cores up to Darkmont, agree on the first five and the
+/// last two of sixteen levels.
 const fn levels([a, b, c, d, e, f, g, h, i]: [u64; 9]) -> [u64; 16] {
     const NONE: u64 = snoop::NONE;
     let (io, uncached) = (PLAIN_IO | NONE, PLAIN_UNCACHED | NONE);
@@ -54,6 +57,7 @@ const fn golden_cove(far: u64) -> [u64; 16] {
 
 pub(crate) const GOLDEN_COVE_SERVER: Encoding = Encoding {
     level_mask: 0xf,
+    left_module: 0,
     levels: &golden_cove(PERSISTENT_HIT),
     tlb_miss: bit(4),
     locked: bit(5),
@@ -69,6 +73,7 @@ pub(crate) const GOLDEN_COVE_CLIENT: Encoding = Encoding {
 
 pub(crate) const LION_COVE: Encoding = Encoding {
     level_mask: 0xff,
+    left_module: 0,
     levels: &[
         MISSED_ALL,
         L1 | snoop::NONE,
@@ -98,6 +103,7 @@ pub(crate) const LION_COVE: Encoding = Encoding {
 
 pub(crate) const GRACEMONT: Encoding = Encoding {
     level_mask: 0xf,
+    left_module: 0,
     levels: &levels([
         L3 | snoop::HIT,
         L3 | snoop::HIT_MODIFIED,
@@ -134,6 +140,81 @@ pub(crate) const CRESTMONT: Encoding = Encoding {
     ..GRACEMONT
 };
 
+const NOT_CACHED: u64 = UNKNOWN | snoop::UNKNOWN;
+
+/// Coyote Cove too.
+pub(crate) const PANTHER_COVE: Encoding = Encoding {
+    level_mask: 0xf,
+    left_module: bit(8),
+    levels: &[
+        NOT_CACHED,
+        L0 | snoop::NONE,
+        L1 | snoop::NONE,
+        FILL_BUFFER | snoop::NONE,
+        L2 | snoop::NONE,
+        NO_MEANING,
+        NO_MEANING,
+        L2 | snoop::HIT,
+        L2 | snoop::HIT_MODIFIED,
+        L2 | snoop::NONE,
+        L2 | snoop::NONE,
+        NO_MEANING,
+        NO_MEANING,
+        NO_MEANING,
+        NO_MEANING,
+        PLAIN_UNCACHED | snoop::NONE,
+    ],
+    tlb_miss: bit(11),
+    locked: bit(12),
+    blocked_by_data: bit(13),
+    blocked_by_address: bit(14),
+    stores_block: true,
+};
+
+pub(crate) const ARCTIC_WOLF: Encoding = Encoding {
+    levels: &[
+        NOT_CACHED,
+        L1 | snoop::NONE,
+        FILL_BUFFER | snoop::NONE,
+        L2 | snoop::NONE,
+        L2 | snoop::HIT,
+        L2 | snoop::HIT_MODIFIED,
+        PLAIN_UNCACHED | snoop::NONE,
+    ],
+    ..PANTHER_COVE
+};
+
+/// The level and the snoop of an access that missed L2. The low four bits of `response` number what
+/// answered, as perf's regions do.
+#[inline]
+fn off_module(response: u8) -> u64 {
+    let has = |bit: u8| response & bit != 0;
+    let (region, is_remote) = (response & 0xf, has(0x10));
+    let (is_modified, was_snooped, was_promoted) = (has(0x20), has(0x40), has(0x80));
+    let level = match (region, is_remote) {
+        (0, _) => NOT_CACHED,
+        (1, _) => 0,
+        (2..=6, false) => L3,
+        (2..=6, true) => L3_OF_OTHER_SOCKET,
+        // Memory-mapped I/O.
+        (7, _) => RAM,
+        (_, false) => LOCAL_RAM,
+        (_, true) => OTHER_RAM,
+    };
+    let forwarded = when(was_snooped, snoop::FORWARD);
+    let snoop = match (region, is_modified, was_promoted, was_snooped) {
+        // The shared cache of this core's own cluster uses the two bits as one number.
+        (2, true, ..) => snoop::HIT_MODIFIED,
+        (2, _, false, false) => snoop::UNKNOWN,
+        (2, _, false, true) => snoop::MISS,
+        (2, _, true, false) => snoop::HIT,
+        (3..=6, true, ..) => snoop::HIT_MODIFIED | forwarded,
+        (3..=6, false, ..) => snoop::HIT | forwarded,
+        _ => snoop::NONE,
+    };
+    level | when(is_remote, REMOTE) | snoop | when(region > 1, REGION.put(region.into()))
+}
+
 /// How much an event's records know about its accesses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Detail {
@@ -160,7 +241,10 @@ impl Encoding {
             Detail::TimedLoads => (op::LOAD, true),
             Detail::TimedStores => (op::STORE, self.stores_block),
         };
-        let level = self.levels.get((word & self.level_mask) as usize);
+        let level = match self.levels.get((word & self.level_mask) as usize) {
+            _ if has(self.left_module) => off_module(word as u8),
+            level => level.copied().unwrap_or(NO_MEANING),
+        };
         let causes = when(has(self.blocked_by_data), blocked::BY_DATA)
             | when(has(self.blocked_by_address), blocked::BY_ADDRESS);
         let causes = Some(causes).filter(|&causes| causes != 0 && can_block);
@@ -171,7 +255,7 @@ impl Encoding {
         };
         Source(
             operation
-                | level.copied().unwrap_or(NO_MEANING)
+                | level
                 | translation
                 | when(has(self.locked), lock::LOCKED)
                 | causes.unwrap_or(blocked::UNKNOWN),

@@ -10,7 +10,7 @@ use super::{
     data_sources::{self, Encoding},
 };
 use crate::intel::regs::{
-    MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1, MSR_PEBS_FRONTEND, MSR_PEBS_LD_LAT_THRESHOLD,
+    MSR_OFFCORE_RSP_0, MSR_OFFCORE_RSP_1, MSR_OMR_0, MSR_PEBS_FRONTEND, MSR_PEBS_LD_LAT_THRESHOLD,
     MSR_SNOOP_RSP_0, MSR_SNOOP_RSP_1,
 };
 use core::{ffi::CStr, ops::RangeInclusive};
@@ -24,7 +24,8 @@ pub(crate) struct ExtraReg {
     pub(crate) bits: u64,
 }
 
-/// Codes that compete for one register, or two codes for one event with a register each.
+/// Codes that compete for one register, or two or four codes for one event with a register each.
+/// Sets that begin with the same register compete too.
 pub(crate) type ExtraRegs = &'static [ExtraReg];
 
 /// Events that only some general counters can count.
@@ -56,6 +57,8 @@ pub(crate) fn constrain(rules: &[Constraint], code: u16) -> Option<u32> {
 pub(crate) struct Precision {
     /// These replace the ordinary constraints, and rule out the fixed counters.
     pub(crate) constraints: &'static [Constraint],
+    /// Whether Intel's tables give the offcore response events counter 0 alone.
+    pub(crate) offcore_needs_first: bool,
     /// The general counters that have precise distribution, which `:ppp` asks for.
     pub(crate) distributed: u32,
     /// Whether `instructions:ppp` belongs on the fixed counter, if it can be there.
@@ -78,6 +81,8 @@ pub(crate) struct Microarch {
     fixed: &'static [&'static [u16]],
     pub(crate) constraints: &'static [Constraint],
     pub(crate) extra_regs: &'static [ExtraRegs],
+    /// Whether each off-module response register serves only the counter of its own number.
+    pub(crate) ties_responses_to_counters: bool,
     /// The names and bits of `config1`.
     pub(crate) extra_terms: &'static [(&'static CStr, &'static str)],
     pub(crate) caches: &'static Caches,
@@ -99,6 +104,9 @@ const CYCLES: &[u16] = &[0x003c, 0x0200];
 const REFERENCE_CYCLES: &[u16] = &[0x013c, 0x0300];
 
 const OFFCORE_TERM: (&CStr, &str) = (c"offcore_rsp", "0-63");
+const OFF_MODULE_TERM: (&CStr, &str) = (c"offmodule_rsp", "0-63");
+const SNOOP_TERM: (&CStr, &str) = (c"snoop_rsp", "0-63");
+const FRONT_END_TERM: (&CStr, &str) = (c"frontend", "0-23");
 const LATENCY_TERM: (&CStr, &str) = (c"ldlat", "0-15");
 
 /// For a big core whose metrics a hypervisor hides, since plain `perf stat` needs these names. Fetch
@@ -133,6 +141,18 @@ const fn register(code: u16, address: u32, bits: u64) -> ExtraReg {
     }
 }
 
+/// The unit mask of `event` has a bit for each of the four registers.
+const fn off_module(event: u16, bits: u64) -> [ExtraReg; 4] {
+    [
+        register(0x0100 | event, MSR_OMR_0, bits),
+        register(0x0200 | event, MSR_OMR_0 | 1, bits),
+        register(0x0400 | event, MSR_OMR_0 | 2, bits),
+        register(0x0800 | event, MSR_OMR_0 | 3, bits),
+    ]
+}
+
+const SNOOP_0: ExtraRegs = &[register(0x0127, MSR_SNOOP_RSP_0, u64::MAX)];
+const SNOOP_1: ExtraRegs = &[register(0x0227, MSR_SNOOP_RSP_1, u64::MAX)];
 const ATOM_LATENCY: ExtraRegs = &[register(0x05d0, MSR_PEBS_LD_LAT_THRESHOLD, 0xffff)];
 const BIG_LATENCY: ExtraRegs = &[register(0x01cd, MSR_PEBS_LD_LAT_THRESHOLD, 0xffff)];
 const GOLDEN_COVE_OFFCORE: ExtraRegs = &[
@@ -151,11 +171,13 @@ pub(crate) const GRACEMONT: Microarch = Microarch {
         ],
         ATOM_LATENCY,
     ],
+    ties_responses_to_counters: false,
     extra_terms: &[OFFCORE_TERM, LATENCY_TERM],
     caches: &caches::atom(0x3f_8440_0000),
     topdown: &atom_topdown([0x00c2, 0x0073, 0x0071, 0x0074]),
     precision: Precision {
         constraints: &[],
+        offcore_needs_first: false,
         distributed: 0x1,
         prefers_fixed: false,
         untimed_instructions: false,
@@ -178,12 +200,13 @@ pub(crate) const CRESTMONT: Microarch = Microarch {
             register(0x02b7, MSR_OFFCORE_RSP_1, 0xf_f3ff_ffff_ffff),
         ],
         ATOM_LATENCY,
-        &[register(0x0127, MSR_SNOOP_RSP_0, u64::MAX)],
-        &[register(0x0227, MSR_SNOOP_RSP_1, u64::MAX)],
+        SNOOP_0,
+        SNOOP_1,
     ],
-    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"snoop_rsp", "0-63")],
+    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, SNOOP_TERM],
     caches: &caches::atom(0x3f_bfc0_0000),
     precision: Precision {
+        offcore_needs_first: true,
         distributed: 0x3,
         sources: &data_sources::CRESTMONT,
         ..GRACEMONT.precision
@@ -221,6 +244,30 @@ pub(crate) const DARKMONT_SERVER: Microarch = Microarch {
     ..DARKMONT_CLIENT
 };
 
+pub(crate) const ARCTIC_WOLF: Microarch = Microarch {
+    constraints: &[
+        only_on(0x1, 0x75..=0x75, &[0x01]),
+        only_on(0x2, 0x75..=0x75, &[0x02]),
+        only_on(0xf, 0xb7..=0xb7, &[0x01, 0x02, 0x04, 0x08]),
+        only_on(0x1, 0xd3..=0xd3, &[0x21, 0x22]),
+    ],
+    extra_regs: &[
+        &off_module(0xb7, 0xc0ff_ffff_ffff_ffff),
+        ATOM_LATENCY,
+        SNOOP_0,
+        SNOOP_1,
+    ],
+    ties_responses_to_counters: true,
+    extra_terms: &[OFF_MODULE_TERM, LATENCY_TERM, SNOOP_TERM],
+    caches: &caches::ARCTIC_WOLF,
+    precision: Precision {
+        offcore_needs_first: false,
+        sources: &data_sources::ARCTIC_WOLF,
+        ..SKYMONT.precision
+    },
+    ..SKYMONT
+};
+
 pub(crate) const GOLDEN_COVE_SERVER: Microarch = Microarch {
     unmasks_late: true,
     fixed: &[INSTRUCTIONS, CYCLES, REFERENCE_CYCLES, &[0x0400]],
@@ -244,11 +291,13 @@ pub(crate) const GOLDEN_COVE_SERVER: Microarch = Microarch {
             register(0x04c2, MSR_PEBS_FRONTEND, 0x8),
         ],
     ],
-    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, (c"frontend", "0-23")],
+    ties_responses_to_counters: false,
+    extra_terms: &[OFFCORE_TERM, LATENCY_TERM, FRONT_END_TERM],
     caches: &caches::BIG_SERVER,
     topdown: &TOPDOWN,
     precision: Precision {
         constraints: &[only_on(0xfe, 0xc0..=0xc0, &[])],
+        offcore_needs_first: true,
         distributed: 0x1,
         prefers_fixed: true,
         untimed_instructions: false,
@@ -323,7 +372,7 @@ pub(crate) const LION_COVE: Microarch = Microarch {
     ],
     caches: &caches::big_client(0x9e7_fa00_0000),
     precision: Precision {
-        constraints: &[only_on(0x1, 0x2a..=0x2b, &[0x01])],
+        constraints: &[],
         tells_accesses: false,
         sources: &data_sources::LION_COVE,
         ..REDWOOD_COVE_CLIENT.precision
@@ -334,4 +383,57 @@ pub(crate) const LION_COVE: Microarch = Microarch {
 pub(crate) const LION_COVE_IN_ARROW_LAKE: Microarch = Microarch {
     caches: &caches::big_client(0xfe7_f800_0000),
     ..LION_COVE
+};
+
+const PANTHER_COVE_RESPONSES: u64 = 0x40ff_ffff_0000_ffff;
+
+pub(crate) const PANTHER_COVE: Microarch = Microarch {
+    constraints: &[
+        only_on(0x0f, 0x20..=0x20, &[]),
+        only_on(0x0f, 0x46..=0x46, &[0x04, 0x08]),
+        only_on(0x0f, 0x47..=0x47, &[0x08]),
+        only_on(0x0f, 0x48..=0x48, &[0x01]),
+        only_on(0x0f, 0x75..=0x75, &[0x02]),
+        only_on(0x0f, 0x76..=0x76, &[0x01]),
+        only_on(0x0f, 0x79..=0x79, &[]),
+        only_on(0x01, 0xa4..=0xa4, &[0x04, 0x08]),
+        // Linux lacks this one, which is in Intel's table for Nova Lake.
+        only_on(0x08, 0xa4..=0xa4, &[0x10]),
+        only_on(0x08, 0xb1..=0xb1, &[0x01]),
+        only_on(0x0f, 0xb2..=0xb2, &[0x01, 0x02]),
+        only_on(0xfc, 0xcd..=0xcd, &[0x01]),
+        only_on(0x03, 0xcd..=0xcd, &[0x02]),
+        only_on(0x01, 0xce..=0xce, &[]),
+        only_on(0x0f, 0xd0..=0xd1, &[]),
+        only_on(0x0f, 0xd4..=0xd4, &[]),
+        only_on(0x0f, 0xd6..=0xd6, &[]),
+        only_on(0x0f, 0xdf..=0xdf, &[]),
+    ],
+    extra_regs: &[
+        &off_module(0x2a, PANTHER_COVE_RESPONSES),
+        &off_module(0x4f, PANTHER_COVE_RESPONSES),
+        &off_module(0xd6, PANTHER_COVE_RESPONSES),
+        BIG_LATENCY,
+        &front_end(0xf),
+    ],
+    extra_terms: &[OFF_MODULE_TERM, LATENCY_TERM, FRONT_END_TERM],
+    caches: &caches::big_off_module(0xff_fff0_0000_0000),
+    precision: Precision {
+        constraints: &[],
+        offcore_needs_first: false,
+        tells_accesses: false,
+        sources: &data_sources::PANTHER_COVE,
+        ..REDWOOD_COVE_SERVER.precision
+    },
+    ..REDWOOD_COVE_SERVER
+};
+
+pub(crate) const COYOTE_COVE: Microarch = Microarch {
+    caches: &caches::big_off_module(0xff_03f0_0000_0000),
+    topdown: LION_COVE.topdown,
+    precision: Precision {
+        untimed_instructions: true,
+        ..PANTHER_COVE.precision
+    },
+    ..PANTHER_COVE
 };

@@ -13,19 +13,22 @@ use core::ffi::CStr;
 const HYBRID_PMUS: [&CStr; 3] = [c"cpu_core", c"cpu_atom", c"cpu_lowpower"];
 
 pub(crate) struct Model {
-    /// Its model numbers, in family 6.
+    family: u32,
+    /// Its model numbers, in that family.
     numbers: &'static [u32],
     /// As perf expects it.
     pub(crate) name: &'static str,
     cores: &'static [&'static Microarch],
 }
 
+/// A processor of family 6.
 const fn model(
     numbers: &'static [u32],
     name: &'static str,
     cores: &'static [&'static Microarch],
 ) -> Model {
     Model {
+        family: 6,
         numbers,
         name,
         cores,
@@ -33,7 +36,7 @@ const fn model(
 }
 
 #[rustfmt::skip]
-static MODELS: [Model; 11] = {
+static MODELS: [Model; 13] = {
     use microarch::*;
     [
         model(&[0x8f, 0xcf], "sapphire_rapids", &[&GOLDEN_COVE_SERVER]),
@@ -47,13 +50,15 @@ static MODELS: [Model; 11] = {
         model(&[0xc6], "arrowlake_hybrid", &[&LION_COVE_IN_ARROW_LAKE, &SKYMONT]),
         model(&[0xc5], "arrowlake_h_hybrid", &[&LION_COVE_IN_ARROW_LAKE, &SKYMONT, &CRESTMONT]),
         model(&[0xcc, 0xd5], "pantherlake_hybrid", &[&LION_COVE, &DARKMONT_CLIENT]),
+        Model { family: 18, ..model(&[0x01, 0x03], "novalake_hybrid", &[&COYOTE_COVE, &ARCTIC_WOLF]) },
+        Model { family: 19, ..model(&[0x01], "panthercove", &[&PANTHER_COVE]) },
     ]
 };
 
 pub(crate) fn find(signature: Signature) -> Option<&'static Model> {
     MODELS
         .iter()
-        .find(|model| signature.family == 6 && model.numbers.contains(&signature.model))
+        .find(|model| model.family == signature.family && model.numbers.contains(&signature.model))
 }
 
 /// Whether `cpu` is an Atom core. A hybrid whose Atom cores are fused off may not say.

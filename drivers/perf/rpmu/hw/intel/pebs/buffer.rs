@@ -41,6 +41,12 @@ impl BufferConfig {
             | when(has(cfg_c::LBR), branches);
         self.urgent |= !event.batches || event.reload(period) == 0;
     }
+
+    /// Has records show the counters in `slots`.
+    pub fn add_snapshots(&mut self, slots: Slots) {
+        self.groups |=
+            pebs_data_cfg::COUNTERS | pebs_data_cfg::INCLUDED_COUNTERS.put(slots.0.into());
+    }
 }
 
 /// For adaptive PEBS: the place of a counter's reload value in the debug store, and that value.
@@ -52,10 +58,11 @@ pub fn stored_reload(intel: &Intel, slot: Slot, reload: u64) -> Option<(usize, u
         Counter::General(number) => number,
         Counter::Fixed(number) => number.wrapping_add(first_fixed),
     };
-    Some((place as usize, reload.wrapping_neg() & intel.count_mask()))
+    Some((place as usize, reload.wrapping_neg() & intel.count_mask))
 }
 
-/// For architectural PEBS: a counter's configuration, which we must hand back as we found it.
+/// A counter's configuration for architectural PEBS and auto counter reload, which we must hand back
+/// as we found it.
 #[derive(Clone, Copy, Default)]
 pub struct SavedConfig(u64);
 
@@ -70,9 +77,9 @@ impl SavedConfig {
         Self(found)
     }
 
-    /// Undoes [`SavedConfig::take`], and [`configure`] if the event was precise.
-    pub fn restore(self, registers: &impl Access<CoreMsrs>, slot: Slot, was_precise: bool) {
-        if was_precise || self.0 != 0 {
+    /// Undoes [`SavedConfig::take`], and whatever else `was_written`.
+    pub fn restore(self, registers: &impl Access<CoreMsrs>, slot: Slot, was_written: bool) {
+        if was_written || self.0 != 0 {
             registers.write(&Counter::of(slot).pebs_config(), self.0);
         }
     }
@@ -82,4 +89,9 @@ impl SavedConfig {
 pub fn configure(registers: &impl Access<CoreMsrs>, slot: Slot, event: &Precise, reload: u64) {
     let value = cfg_c::PEBS_EN | event.groups | reload.wrapping_neg() & cfg_c::RELOAD;
     registers.write(&Counter::of(slot).pebs_config(), value);
+}
+
+/// For architectural PEBS: lets records show a counter that stores none itself.
+pub fn allow_in_records(registers: &impl Access<CoreMsrs>, slot: Slot) {
+    registers.write(&Counter::of(slot).pebs_config(), cfg_c::ALLOW_IN_RECORD);
 }

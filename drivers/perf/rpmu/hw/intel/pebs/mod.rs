@@ -7,10 +7,12 @@
 mod buffer;
 mod precise;
 pub mod record;
+mod snapshots;
 
 pub use super::caps::{Format, PebsCaps as Caps};
-pub use buffer::{configure, stored_reload, BufferConfig, SavedConfig};
+pub use buffer::{allow_in_records, configure, stored_reload, BufferConfig, SavedConfig};
 pub use precise::{Precise, Report};
+pub use snapshots::Snapshots;
 
 #[doc(hidden)]
 pub use buffer::{BufferConfig as Demand, SavedConfig as Found};

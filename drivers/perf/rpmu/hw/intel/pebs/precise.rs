@@ -96,7 +96,10 @@ impl Precise {
         let wants = |fields| attr.sample_type & fields != 0;
         let wants_aborts = intel.cpuid.has_rtm && wants(sample::TRANSACTION);
         let (exact, reloads) = (attr.precise_ip > 1, matches!(attr.rate, Rate::Period(_)));
-        let lasting = LASTING_FIELDS | when(attr.exclude.kernel, sample::REGS_USER);
+        let has_snapshots = intel.pebs.is_some_and(|pebs| pebs.has_snapshots);
+        let lasting = LASTING_FIELDS
+            | when(attr.exclude.kernel, sample::REGS_USER)
+            | when(has_snapshots, sample::READ);
         Ok(Some(Self {
             exact,
             user_only: attr.exclude.kernel,
@@ -107,7 +110,9 @@ impl Precise {
                     !exact || attr.registers & RECORDED_REGISTERS != 0,
                     cfg_c::GPR,
                 )
-                | when(wants(sample::BRANCH_STACK), cfg_c::LBR),
+                | when(wants(sample::BRANCH_STACK), cfg_c::LBR)
+                | when(has_snapshots, cfg_c::ALLOW_IN_RECORD)
+                | when(has_snapshots && wants(sample::READ), cfg_c::COUNTERS),
             detail: code.map_or(Detail::None, |code| detail(&intel.core.precision, code)),
             reloads,
             batches: reloads
@@ -115,6 +120,12 @@ impl Precise {
                 && !wants(!lasting)
                 && attr.registers & !RECORDED_REGISTERS == 0,
         }))
+    }
+
+    /// Whether its samples take their group's counts from its records.
+    #[inline]
+    pub fn takes_snapshots(&self) -> bool {
+        self.groups & cfg_c::COUNTERS != 0
     }
 
     /// The events that the counter gives itself after each record: `period`, or none.
@@ -136,19 +147,19 @@ impl Precise {
         tsx_info::CAUSES.get(tsx) | when(is_explicit, Field::new(31, 24).get(rax) << 32)
     }
 
-    /// Decodes one of the event's records.
+    /// The instruction after the last one in user mode is the kernel's.
     #[inline(always)]
-    pub fn report<'a>(&self, intel: &Intel, record: &Record<'a>) -> Option<Report<'a>> {
-        let next_ip = |[_, next, ..]: &Registers| next.load(Relaxed);
-        // The instruction after the last one in user mode is the kernel's.
-        let is_hidden = |address| self.user_only && is_kernel_address(address);
-        let registers = record
-            .registers()
-            .filter(|&registers| self.groups & cfg_c::GPR != 0 && !is_hidden(next_ip(registers)));
-        let next = registers.filter(|_| !self.exact).map(next_ip);
-        let access = |[address, source, latencies, tsx]: [u64; 4]| memory::Access {
+    fn hides(&self, address: u64) -> bool {
+        self.user_only && is_kernel_address(address)
+    }
+
+    #[inline(always)]
+    fn access(&self, intel: &Intel, record: &Record<'_>) -> Option<memory::Access> {
+        let [address, source, latencies, tsx] =
+            record.memory().filter(|_| self.groups & cfg_c::AUX != 0)?;
+        Some(memory::Access {
             source: intel.core.precision.sources.decode(self.detail, source),
-            address: Some(when(!is_hidden(address), address)),
+            address: Some(when(!self.hides(address), address)),
             physical: None,
             latency: Some(memory::Latency {
                 access: match Field::new(47, 32).get(latencies) {
@@ -159,15 +170,25 @@ impl Precise {
                 instruction: latencies as u16,
                 retire: record.retire_latency,
             }),
-        };
-        (!is_hidden(record.ip)).then(|| Report {
+        })
+    }
+
+    /// Decodes one of the event's records.
+    #[inline(always)]
+    pub fn report<'a>(&self, intel: &Intel, record: &Record<'a>) -> Option<Report<'a>> {
+        if self.hides(record.ip) {
+            return None;
+        }
+        let next_ip = |[_, next, ..]: &Registers| next.load(Relaxed);
+        let registers = record
+            .registers()
+            .filter(|&registers| self.groups & cfg_c::GPR != 0 && !self.hides(next_ip(registers)));
+        let next = registers.filter(|_| !self.exact).map(next_ip);
+        Some(Report {
             ip: next.unwrap_or(record.ip),
             exact: next.is_none(),
             registers,
-            memory: record
-                .memory()
-                .filter(|_| self.groups & cfg_c::AUX != 0)
-                .map(access),
+            memory: self.access(intel, record),
         })
     }
 }

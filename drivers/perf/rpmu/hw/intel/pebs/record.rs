@@ -8,7 +8,7 @@
 use crate::intel::{
     caps::Format,
     lbr::{Entries, Stored},
-    regs::{pebs_data_cfg, slots_of},
+    regs::{cfg_c, pebs_data_cfg, slots_of},
 };
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use perf_base::{
@@ -33,6 +33,8 @@ pub struct Record<'a> {
     registers: Option<&'a Registers>,
     vectors: Option<&'a Vectors>,
     branches: &'a Words,
+    /// The last group: two words that say which counters follow, and then those.
+    snapshots: &'a Words,
 }
 
 #[inline(always)]
@@ -83,6 +85,16 @@ impl<'a> Record<'a> {
         Stored(self.branches, |word: &AtomicU64| word.load(Relaxed))
     }
 
+    /// What some counters held as it was stored.
+    #[inline(always)]
+    pub fn snapshots(&self) -> impl Iterator<Item = (Slot, u64)> + 'a {
+        let (slots, values) = match self.snapshots {
+            [counters, _metrics, values @ ..] => (slots_of(counters.load(Relaxed)), values),
+            _ => (Slots(0), &[][..]),
+        };
+        slots.zip(values.iter().map(|value| value.load(Relaxed)))
+    }
+
     #[inline(always)]
     fn adaptive(buffer: &mut &'a Words, has_retire_latency: bool) -> Option<Self> {
         let [header, ip, counters, tsc] = load(buffer)?;
@@ -93,6 +105,8 @@ impl<'a> Record<'a> {
         let registers = group(pebs_data_cfg::GPRS, 18)?.first_chunk();
         let vectors = group(pebs_data_cfg::XMMS, 32)?.first_chunk();
         let entries = pebs_data_cfg::LBR_ENTRIES.get(header).wrapping_add(1);
+        let branches = group(pebs_data_cfg::LBRS, entries.wrapping_mul(3))?;
+        let has_snapshots = header & pebs_data_cfg::COUNTERS != 0;
         Some(Self {
             counters: slots_of(counters),
             tsc,
@@ -101,7 +115,8 @@ impl<'a> Record<'a> {
             memory,
             registers,
             vectors,
-            branches: group(pebs_data_cfg::LBRS, entries.wrapping_mul(3))?,
+            branches,
+            snapshots: if has_snapshots { rest } else { &[] },
         })
     }
 
@@ -129,6 +144,9 @@ impl<'a> Record<'a> {
                 eights => eights << 3,
             };
             self.branches = group(u64::MAX, entries.checked_mul(3)?)?;
+        }
+        if header & cfg_c::COUNTERS != 0 {
+            self.snapshots = rest;
         }
         // A fragment with nothing but a size pads the way to the next.
         Some(header & bit(31) != 0 || header >> 16 == 0)
@@ -204,6 +222,12 @@ impl<'a> Records<'a> {
             survey.is_sound &= counters != 0;
         }
         survey
+    }
+
+    /// Whether no record is left.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
     }
 
     /// The next record of the counter in `slot`.

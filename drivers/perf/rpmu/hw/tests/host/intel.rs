@@ -3,10 +3,11 @@
 use crate::{check, fakes::*};
 use hw::{
     abi::{branch::select, Attr, Rate},
-    intel::{counters::Counters, Choice, Config, Intel},
+    intel::{counters::Counters, Choice, Config, Detour, Intel},
     placement::Slot,
 };
-use proptest::collection::vec;
+use proptest::{collection::vec, strategy::Strategy};
+use std::collections::BTreeSet;
 
 fn sapphire_rapids() -> Cpu {
     let mut cpu = sierra_forest();
@@ -92,6 +93,41 @@ fn every_offcore_event_counts_with_its_own_value() {
             }
         },
     );
+}
+
+#[test]
+fn four_off_module_values_share_their_registers_under_any_code() {
+    let mut cpu = sapphire_rapids();
+    cpu.0.get_mut(&(1, 0)).unwrap()[0] = 0x40_0f10;
+    let intel = examined(&cpu);
+    let code = (proptest::sample::select(&[0x2au64, 0x4f, 0xd6][..]), 0..4)
+        .prop_map(|(event, n)| event | (0x100u64 << n));
+    check(2000, vec((code, 1u64..7, 0usize..16), 1..16), |steps| {
+        let registers = Registers::default();
+        let mut events: Vec<(Config, Detour, u64, u64)> = Vec::new();
+        for (code, value, leaving) in steps {
+            if leaving < events.len() {
+                events.remove(leaving);
+            }
+            let new = raw(&intel, code, value);
+            let values: BTreeSet<_> = events.iter().map(|event| event.2).chain([value]).collect();
+            let fits = new.fits_beside(|| events.iter().map(|event| &event.0));
+            assert_eq!(fits, values.len() <= 4);
+            if fits {
+                let detour = new.detour(events.iter().map(|event| (&event.0, event.1)));
+                events.push((new, detour, value, code));
+            }
+            let programmed = events.iter().map(|(config, detour, ..)| {
+                let event = Some((config, *detour));
+                Counters::default().program(&registers, &intel, Slot::new(0), event);
+                registers.get(0x186) as u16
+            });
+            for (code, event) in programmed.collect::<Vec<_>>().into_iter().zip(&events) {
+                assert_eq!(code as u8, event.3 as u8);
+                assert_eq!(registers.get(0x3e0 + (code >> 8).trailing_zeros()), event.2);
+            }
+        }
+    });
 }
 
 #[test]

@@ -149,19 +149,17 @@ fn constraints_agree_with_intels_tables() {
             let first = |column: &str| {
                 u64::from_str_radix(&row[column].split(',').next().unwrap()[2..], 16).unwrap()
             };
-            let ours = slots(&intel, first("EventCode") | (first("UMask") << 8), 0);
+            let code = first("EventCode") | (first("UMask") << 8);
+            let ours = [0, 1].map(|precise_ip| slots(&intel, code, precise_ip));
             let number = |text: &str| text.parse::<u32>().unwrap();
+            let listed = |column: &str| row[column].split(',').map(|n| 1 << number(n)).sum();
             let agrees = match row["Counter"].strip_prefix("Fixed counter ") {
-                Some(fixed) => ours == 0x1_0000 << number(fixed),
-                None => ours & 0xffff == row["Counter"].split(',').map(|n| 1 << number(n)).sum(),
+                Some(fixed) => ours[0] == 0x1_0000 << number(fixed),
+                None => ours.map(|all| all & 0xffff) == ["Counter", "PEBScounters"].map(listed),
             };
             faults.extend((!agrees).then(|| {
-                format!(
-                    "{name} {} {:#x} {}: {ours:#x}",
-                    row["EventName"],
-                    first("EventCode") | (first("UMask") << 8),
-                    row["Counter"]
-                )
+                let columns = ["EventName", "Counter", "PEBScounters"].map(|column| row[column]);
+                format!("{name} {columns:?} {code:#x}: {ours:#x?}")
             }));
         }
         assert!(table.lines().count() > 100, "{name}");
