@@ -95,9 +95,12 @@ impl MissEvent {
         Self::ibs(&pmu, period)
     }
 
+    /// Prefers the memory profiler, which leaves `ibs_op` free for others.
     pub fn on_this_cpu() -> Result<Self> {
         if Cpu::probe().is_intel() {
             Self::pebs(&Pmu::all())
+        } else if let Some(profiler) = Pmu::find("ibs_mprof") {
+            Self::ibs(&profiler, None)
         } else {
             Self::on_ibs(None)
         }

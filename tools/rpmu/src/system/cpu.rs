@@ -64,7 +64,7 @@ pub struct Cpu {
     pub cores: Vec<Core>,
 }
 
-const IBS_FEATURES: [(Cap, &str); 9] = [
+const IBS_FEATURES: [(Cap, &str); 10] = [
     (Cap::Op, "op sampling"),
     (Cap::Fetch, "fetch sampling"),
     (Cap::CountOps, "counting by operation"),
@@ -74,6 +74,7 @@ const IBS_FEATURES: [(Cap, &str); 9] = [
     (Cap::FetchLatency, "fetch latency filter"),
     (Cap::PrivilegeFilter, "privilege filter"),
     (Cap::StreamingStore, "streaming store filter"),
+    (Cap::MemoryProfiler, "memory profiler"),
 ];
 
 impl Cpu {

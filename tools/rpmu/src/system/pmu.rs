@@ -9,9 +9,10 @@ use std::{collections::BTreeMap, path::Path};
 const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// Every PMU that rpmu can drive, and AMD's `cpu` beside them.
-const NAMES: [&str; 6] = [
+const NAMES: [&str; 7] = [
     "ibs_op",
     "ibs_fetch",
+    "ibs_mprof",
     "cpu",
     "cpu_core",
     "cpu_atom",

@@ -92,7 +92,7 @@ fn hardware(Machine { cpu, .. }: &Machine, list: &mut List) {
         Support::Absent | Support::Unsupported => list.add(
             "unsupported_cpu",
             Stops::Loading,
-            "rpmu drives AMD Zen with IBS, and Intel from Alder Lake to Panther Lake.",
+            "rpmu drives AMD Zen with IBS, and Intel from Alder Lake to Nova Lake and Diamond Rapids.",
             "Use the built-in driver on this CPU.",
         ),
     }

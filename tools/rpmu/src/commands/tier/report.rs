@@ -4,7 +4,10 @@
 
 use crate::{
     format::units::thousandths,
-    sampling::rings::{Losses, Rings},
+    sampling::{
+        event::Sampled,
+        rings::{Losses, Rings},
+    },
     tiering::placement::{
         engine::{Engine, State},
         mover::Moved,
@@ -31,6 +34,7 @@ pub struct Report {
     pub state: State,
     pub dry_run: bool,
     pub driver: String,
+    pub pmus: Vec<String>,
     pub period: u64,
     pub cpu_percent: f64,
     pub samples: u64,
@@ -73,6 +77,7 @@ impl Report {
             state: engine.state(),
             dry_run: engine.settings.dry_run,
             driver: rings.event.driver.clone(),
+            pmus: rings.event.pmus().map(String::from).collect(),
             period: rings.event.period,
             cpu_percent: thousandths(100.0 * cpu),
             samples,
