@@ -63,7 +63,8 @@ END {
 	PROCINFO["sorted_in"] = "@val_num_desc"
 	for (i = 1; i <= profiled_count; i++) {
 		run = profiled[i]
-		printf "\n%s under %s: instructions in each of %d NMIs\n", name[run], driver[run], times[run]
+		printf "\n%s on %s under %s: instructions for each of %d samples\n", name[run], machine,
+			driver[run], times[run]
 		shown = 0
 		for (at in cost[run])
 			if (shown++ < SHOWN)
@@ -71,8 +72,8 @@ END {
 	}
 	for (i = 1; i <= case_count; i++) {
 		c = cases[i]
-		printf "|%-14s %9.0f %8.0f %7.3f %13s %8s %10.1f %7.1f %9.3f\n", c, all["builtin", c], all["rpmu", c],
-			all["rpmu", c] / all["builtin", c],
+		printf "|%-20s %-12s %9.0f %8.0f %7.3f %13s %8s %10.1f %7.1f %9.3f\n", machine, c,
+			all["builtin", c], all["rpmu", c], all["rpmu", c] / all["builtin", c],
 			c ~ /switch/ ? "-" : int(own["builtin", c]), c ~ /switch/ ? "-" : int(own["rpmu", c]),
 			accesses["builtin", c], accesses["rpmu", c], weighted("rpmu", c) / weighted("builtin", c)
 	}

@@ -88,21 +88,44 @@ static struct event open_case(const char *name)
 		return is_rpmu("ibs_op") ? open_ibs(BIT(16), IBS_GATHER, FIELD(RAW)) : open_case("l3miss");
 	if (!strcmp(name, "instructions"))
 		return event_open(user_event(INSTRUCTIONS, 0), NULL);
-	if (!strcmp(name, "lbr") || !strcmp(name, "precise"))
-		return open_pair(!strcmp(name, "precise"));
+	if (!strcmp(name, "lbr"))
+		return open_pair(false);
+	/* The same events, whose records wait in the buffer where they have counter snapshots. */
+	if (!strcmp(name, "precise") || !strcmp(name, "batched"))
+		return open_pair(true);
 	errx(2, "no case %s", name);
+}
+
+/* All are of one size, and the buffer does not wrap. */
+static __u64 samples_so_far(const struct event *event)
+{
+	const struct perf_event_header *first = (void *)event->page + event->page->data_offset;
+	__u64 bytes = __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE);
+
+	return bytes ? bytes / first->size : 0;
+}
+
+static void be_real_time(void)
+{
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }))
+		err(1, "sched_setscheduler");
 }
 
 static void measure_samples(const char *name)
 {
 	struct event event = open_case(name);
-	bool is_ibs = event.attr.type != PERF_TYPE_RAW;
+	bool is_ibs = event.attr.type != PERF_TYPE_RAW, is_batched = !strcmp(name, "batched");
 	char *buffer = is_ibs ? big_buffer() : NULL;
+	__u64 before[3], batched = 0;
 	unsigned long word;
-	__u64 before[3];
 
+	/* A task switch would drain a batch outside an NMI. So does disabling, which is left out. */
+	if (is_batched)
+		be_real_time();
 	/* The first round is for page faults, and for QEMU to start tracing. */
 	for (int round = 0; round < 2; round++) {
+		__u64 samples = samples_so_far(&event);
+
 		model_total(TOTAL_FLUSH_PROFILE);
 		for (int total = 0; total < 3; total++)
 			before[total] = model_total(total);
@@ -111,10 +134,11 @@ static void measure_samples(const char *name)
 				missing_loop(round ? 50000 : 5000, buffer, BIG_BUFFER);
 			else
 				counted_loop(round ? 500000 : 50000, &word);
+			batched = samples_so_far(&event) - samples;
 		}
 	}
 	model_total(TOTAL_FLUSH_PROFILE);
-	printf("%s %llu %llu %llu\n", name, model_total(TOTAL_NMIS) - before[0],
+	printf("%s %llu %llu %llu\n", name, is_batched ? batched : model_total(TOTAL_NMIS) - before[0],
 	       model_total(TOTAL_INSTRUCTIONS_IN_NMI) - before[1],
 	       model_total(TOTAL_REGISTER_ACCESSES_IN_NMI) - before[2]);
 }
@@ -130,8 +154,7 @@ static void measure_switches(const char *name)
 	/* The core takes its scheduler hooks out a second after the last event. */
 	sleep(2);
 	/* The fair scheduler's own cost varies by hundreds of instructions from run to run. */
-	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }))
-		err(1, "sched_setscheduler");
+	be_real_time();
 	if (pipe(there) || pipe(back))
 		err(1, "pipe");
 	if (!fork()) {
