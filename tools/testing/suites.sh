@@ -64,6 +64,7 @@ hurried() {
 # fuzz CPU CPUS CALLS. With slow clocks, the time goes on the calls and not on timer ticks.
 fuzz() {
 	hurried "$1-fuzz" --cpu "$1" --smp "$2" --slow 4 -- "modprobe kvm_intel
+		rmmod rpmu; modprobe rpmu memory_profiler=1
 		FUZZ_CALLS=$3 churn_test.sh random_calls random_calls_show_an_ordinary_user_no_address"
 }
 
@@ -85,14 +86,22 @@ manual() {
 }
 
 intel_cpus=(sierraforest lunarlake pantherlake sapphirerapids)
-known_answers='counters_test; lbr_test; pebs_test'
-without_logging='counters_test; lbr_test -f lbr; pebs_test'
+newest_cpus=(diamondrapids novalake clearwaterforest graniterapids)
+
+# known_answers CPU: for one kind of its cores.
+known_answers() {
+	case $1 in
+	sapphirerapids | graniterapids) echo 'counters_test; lbr_test -f lbr; pebs_test' ;;
+	sierraforest) echo 'counters_test; lbr_test; pebs_test' ;;
+	*) echo 'counters_test; lbr_test; pebs_test; auto_reload_test; group_read_test' ;;
+	esac
+}
 
 # answers_on CPU: the commands that check each of its known answers.
 answers_on() {
 	case $1 in
 	zen*) echo 'ibs_test; sampling_test -v ibs_op -v ibs_fetch' ;;
-	*) on_each_core "$1" "$known_answers; sampling_test -v fixed -v general -v precise" ;;
+	*) on_each_core "$1" "$(known_answers "$1"); sampling_test -v fixed -v general -v precise" ;;
 	esac
 }
 
@@ -119,7 +128,7 @@ quick_suites() {
 	local cpu
 	on_linux 6.12 pantherlake slice -- "
 		module_test.sh a_generic_pmu_gives_way_to_those_of_a_hybrid
-		modprobe rpmu; $known_answers; perf_tool_test.sh branch_counters_are_shown_for_each_branch"
+		modprobe rpmu; $(known_answers pantherlake); perf_tool_test.sh branch_counters_are_shown_for_each_branch"
 	suite lint tools/testing/checks/lint
 	on_linux 6.12 zen5 slice -- 'takeover_test; modprobe rpmu; ibs_test; reload_test
 		allocator_test.sh an_op_register; perf_tool_test.sh l3missonly_finds_the_missing_loop'
@@ -136,20 +145,25 @@ quick_suites() {
 		'host_test.sh the_tree_loses_nothing the_watchdog_goes_with_the_pmu'
 	both_drivers zen4 "$(answers_on zen4)"
 	both_drivers sierraforest "$(answers_on sierraforest)"
-	for cpu in lunarlake pantherlake; do
-		suite "$cpu-rpmu" guest --cpu $cpu -- "$(on_each_core $cpu "$known_answers")"
+	both_drivers diamondrapids "$(known_answers diamondrapids); rdpmc_test
+		perf_tool_test.sh ratio_to_prev_samples_only_the_dense_loop"
+	for cpu in lunarlake novalake; do
+		suite "$cpu-rpmu" guest --cpu $cpu -- "$(on_each_core $cpu "$(known_answers $cpu)")"
 	done
-	suite sapphirerapids-rpmu guest --cpu sapphirerapids --smp 1 -- "$without_logging"
+	suite sapphirerapids-rpmu guest --cpu sapphirerapids --smp 1 -- "$(known_answers sapphirerapids)"
 	suite zen4-perf guest -- 'allocator_test.sh an_op_register; ibs_gather_test
 		perf_tool_test.sh l3missonly_finds_the_missing_loop user_code_is_sampled_without_swfilt \
 		refused_terms_are_explained_once'
 	suite lunarlake-churn guest --cpu lunarlake -- 'churn_test.sh; reload_test'
-	compare sierraforest pantherlake zen2 zen4 zen6
+	compare sierraforest novalake zen2 zen4 zen6
 	filters zen3
 	suite zen4-hot guest --numa -- 'hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits \
 		a_full_node_is_not_tried ends_a_command_as_timeout_does bad_input_names_the_remedy'
 	suite zen4-tier guest --numa -- 'tier_test.sh follows_huge_pages_without_splitting_them \
 		respects_a_binding_and_moves_shared_pages_only_if_asked bad_input_names_the_remedy'
+	suite zen6-profiler guest --cpu zen6 --numa --driver builtin -- '
+		module_test.sh no_file_goes the_memory_profiler_is_driven_only_if_asked
+		modprobe rpmu memory_profiler=1; ibs_mprof_test; tier_test.sh prefers_the_memory_profiler'
 	suite zen4-status guest --driver builtin -- \
 		'selftest_test.sh; status_test.sh open_events owners_of_registers parameters lockdown'
 	suite tools tools/testing/guest/tools-test
@@ -260,7 +274,9 @@ user_suites() {
 		selftest_test.sh passes_and_restores_the_machine'
 	manual zen4 'quickstart loading ibs filters allocator'
 	manual zen4 'hot tier status' --numa
-	manual sierraforest 'intel branches'
+	manual sierraforest branches
+	manual clearwaterforest intel
+	manual zen6 memory-profiler
 	branches_suites
 	suite zen4-hot guest --numa -- 'hot_test.sh; hot_test.sh keeps_to_its_memory'
 	suite zen4-tier guest --numa -- tier_test.sh
@@ -288,17 +304,21 @@ remaining_pairs() {
 	for cpu in zen2 zen3 zen5 zen6; do
 		both_drivers $cpu ibs_test
 	done
-	suite sapphirerapids-builtin guest --cpu sapphirerapids --driver builtin -- "$without_logging"
-	for cpu in lunarlake pantherlake; do
+	suite sapphirerapids-builtin guest --cpu sapphirerapids --driver builtin -- "$(known_answers sapphirerapids)"
+	for cpu in clearwaterforest graniterapids; do
+		both_drivers $cpu "$(answers_on $cpu)"
+	done
+	suite pantherlake-rpmu guest --cpu pantherlake -- "$(on_each_core pantherlake "$(known_answers pantherlake)")"
+	for cpu in lunarlake pantherlake novalake; do
 		suite "$cpu-builtin" guest --cpu $cpu --driver builtin -- \
-			"$(on_each_core $cpu "$known_answers")"
+			"$(on_each_core $cpu "$(known_answers $cpu)")"
 		suite "$cpu-sampling" guest --cpu $cpu -- \
 			"$(on_each_core $cpu 'sampling_test -v fixed -v general -v precise')"
 	done
 	for cpu in sierraforest lunarlake; do
 		suite "$cpu-module" guest --cpu $cpu --driver builtin -- module_test.sh
 	done
-	compare lunarlake sapphirerapids zen3 zen5
+	compare lunarlake pantherlake {sapphire,granite,diamond}rapids clearwaterforest zen3 zen5
 	suite no-hardware guest --cpu none -- rpmu-selftests
 }
 
@@ -307,7 +327,10 @@ other_kernels() {
 	for cpu in zen4 lunarlake; do
 		hurried "$cpu-reload-6.12" --kernel 6.12 --cpu $cpu -- 'LOAD_CYCLES=250 reload_test'
 	done
-	for cpu in zen3 zen5 sierraforest lunarlake pantherlake; do
+	for cpu in graniterapids diamondrapids clearwaterforest; do
+		on_linux 6.12 $cpu answers -- "modprobe rpmu; $(answers_on $cpu)"
+	done
+	for cpu in zen3 zen5 sierraforest lunarlake pantherlake novalake; do
 		on_linux 6.12 $cpu answers -- "modprobe rpmu; $(answers_on $cpu)"
 		on_linux 6.12 $cpu table -- "$(tools/testing/guest/kernels-test $cpu)"
 	done
@@ -316,6 +339,8 @@ other_kernels() {
 		tier_test.sh follows_huge_pages_without_splitting_them
 		hot_test.sh a_dry_run_moves_nothing_and_a_real_one_keeps_its_limits
 		clock_test.sh; allocator_test.sh an_op_register the_rust_api_works'
+	# That kernel warns about Zen 6's model number.
+	on_linux 6.12 zen6 profiler --model signature=0xb00f21 -- 'modprobe rpmu memory_profiler=1; ibs_mprof_test'
 	on_linux 6.12 sierraforest tools -- 'modprobe rpmu; perf_tool_test.sh lbr'
 	for cpu in zen4 lunarlake; do
 		on_linux 6.12 $cpu module -- 'takeover_test; module_test.sh; modprobe rpmu; churn_test.sh'
@@ -336,7 +361,15 @@ host_suites() {
 		neighbours "$cpu" neighbours-pti --append pti=on
 		default_host "$cpu" host
 	done
-	neighbours pantherlake neighbours
+	for cpu in pantherlake novalake diamondrapids; do
+		neighbours $cpu neighbours
+	done
+	for cpu in "${newest_cpus[@]}"; do
+		suite "$cpu-tree" guest --cpu "$cpu" --driver builtin -- 'host_test.sh the_tree_loses_nothing'
+	done
+	for cpu in zen2 zen3 zen5; do
+		suite "$cpu-tree" guest --cpu $cpu --smp 1 --driver builtin -- 'module_test.sh no_file_goes'
+	done
 	neighbours sapphirerapids neighbours-6.12 --kernel 6.12
 	default_host sapphirerapids host-6.12 --kernel 6.12
 }

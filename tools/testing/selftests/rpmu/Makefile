@@ -11,6 +11,7 @@ workloads := $(project)/samples/workloads
 TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
 TEST_GEN_PROGS += counters_test lbr_test pebs_test intel_compare_test
 TEST_GEN_PROGS += ibs_filter_test ibs_gather_test lbr_xsave_test reload_test storm_test
+TEST_GEN_PROGS += auto_reload_test group_read_test ibs_mprof_test
 TEST_GEN_PROGS += guests_test rdpmc_test snapshot_test topdown_test trace_test
 TEST_PROGS := $(wildcard core/*_test.sh) module/module_test.sh module/leak_test.sh
 TEST_GEN_PROGS_EXTENDED := bench can_record fuzz kexec misbehave misser registers tier_meter

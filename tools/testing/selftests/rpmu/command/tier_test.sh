@@ -59,6 +59,22 @@ follows_huge_pages_without_splitting_them() {
 	[ "$(vmstat_of thp_split_page)" = "$splits" ]
 }
 
+# It has no latency to report.
+prefers_the_memory_profiler() {
+	needs_two_nodes
+	[ -e "$PMUS/ibs_mprof" ] || skip "needs Zen 6, and rpmu with memory_profiler=1"
+	start_until_ready hot-set huge 64
+	serve -p "$workload" --capacity 14M
+	eventually reports '"tier":"slow","bytes":[0-9]{8}'
+	kill -USR1 "$workload"
+	eventually has_found_the_hot_set
+	grep -q 'ibs_mprof.* rpmu$' /sys/kernel/debug/rpmu/msr_owners
+	! grep -q 'ibs_op.* rpmu$' /sys/kernel/debug/rpmu/msr_owners || false
+	finish
+	wait "$service"
+	all_hold "all[-1]['pmus'] == ['ibs_mprof']" "sum(r['promoted_bytes'] for r in all) >= 2 << 20"
+}
+
 follows_hugetlb_pages() {
 	needs_two_nodes
 	with_setting $FAST_POOL 32
@@ -163,6 +179,7 @@ bad_input_names_the_remedy() {
 [ $# = 0 ] || run_tests "$@"
 run_tests \
 	follows_huge_pages_without_splitting_them \
+	prefers_the_memory_profiler \
 	follows_hugetlb_pages \
 	follows_scattered_small_pages \
 	promotes_into_free_memory_and_can_be_killed \

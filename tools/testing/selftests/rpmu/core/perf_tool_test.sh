@@ -150,6 +150,15 @@ plain_branch_stacks_are_recorded() {
 	grep -q 'counted_loop+0x[0-9a-f]*/counted_loop+0x[0-9a-f]*/P' listing
 }
 
+# Of the program's loops, only counted_loop has a load in every three instructions.
+ratio_to_prev_samples_only_the_dense_loop() {
+	[ -e "$PMUS/cpu/format/acr_mask" ] || skip "needs auto counter reload, and no hybrid"
+	record -e '{cpu/event=0xd0,umask=0x81,period=1000/u,cpu/instructions,ratio-to-prev=3.0/u}' branches 5
+	perf script -F ip,sym >listing
+	[ "$(grep -c counted_loop listing)" -gt 100 ]
+	[ "$(grep -c guessing_loop listing)" -le 5 ]
+}
+
 plain_stat_and_record_work() {
 	needs_intel
 	perf stat -o counts branches 1
@@ -166,6 +175,7 @@ lbr=(branch_counters_are_shown_for_each_branch precise_branch_counters_are_shown
 case ${1:-} in
 ibs) run_tests "${ibs[@]}" ;;
 lbr) run_tests "${lbr[@]}" ;;
-'') run_tests "${ibs[@]}" user_code_is_sampled_without_swfilt refused_terms_are_explained_once "${lbr[@]}" ;;
+'') run_tests "${ibs[@]}" user_code_is_sampled_without_swfilt refused_terms_are_explained_once "${lbr[@]}" \
+	ratio_to_prev_samples_only_the_dense_loop ;;
 *) run_tests "$@" ;;
 esac

@@ -265,6 +265,9 @@ TEST_F(pmu, works_on_a_cpu_that_came_back)
 	NEEDS_EXACT("it takes a CPU offline");
 	SKIP_UNLESS(!access(online, W_OK), "needs a second CPU");
 	SKIP_UNLESS(self->cpu == 1 || !pmu_has(self->name, "cpus"), "CPU 1 has another PMU");
+	/* The built-in driver trusts its copy of a register that the model has reset. */
+	if (self->attr.precise_ip && has_architectural_pebs())
+		NEEDS_RPMU(self->name);
 	event = event_open_cpu(self->attr, 1);
 	event_enable(&event);
 	ASSERT_TRUE(write_file(online, "0"));

@@ -39,9 +39,9 @@ static unsigned long opened, samples;
 static unsigned int lifetime;
 static bool ordinary;
 
-enum pmu { IBS_OP, IBS_FETCH, CPU, CPU_CORE, CPU_ATOM, CLOCK, SOFTWARE };
+enum pmu { IBS_OP, IBS_FETCH, IBS_MPROF, CPU, CPU_CORE, CPU_ATOM, CLOCK, SOFTWARE };
 static const char * const names[] = {
-	"ibs_op", "ibs_fetch", "cpu", "cpu_core", "cpu_atom", "rpmu_clock", "software"
+	"ibs_op", "ibs_fetch", "ibs_mprof", "cpu", "cpu_core", "cpu_atom", "rpmu_clock", "software"
 };
 
 static int types[ARRAY_SIZE(names)];
@@ -68,6 +68,7 @@ static void choose_core(struct perf_event_attr *attr)
 	attr->config = PICK(INSTRUCTIONS, BRANCHES, LOADS, STORES, 0x3c, 0x100, 0x300, 0x1cd, 0x5d0,
 			    0x12a, 0x1b7, 0x400, 0x400, 0x8000, 0x8300);
 	attr->config1 = PICK(0, 0, 3, 0x10001);
+	attr->config2 = one_in(6) ? PICK(1, 2, 3, 6, -1) : 0;
 	attr->precise_ip = PICK(0, 0, 1, 2, 3);
 	attr->exclude_guest = one_in(2);
 	attr->exclude_host = one_in(8);
@@ -115,8 +116,8 @@ static struct perf_event_attr random_attr(void)
 		pmu = types[pmu] < 0 ? SOFTWARE : pmu;
 	}
 	attr.type = types[pmu];
-	if (pmu <= IBS_FETCH)
-		choose_ibs(&attr, pmu == IBS_OP);
+	if (pmu <= IBS_MPROF)
+		choose_ibs(&attr, pmu != IBS_FETCH);
 	else if (pmu <= CPU_ATOM)
 		choose_core(&attr);
 	else if (pmu == SOFTWARE)

@@ -126,6 +126,8 @@ TEST_F(counters, cache_events_share_the_offcore_registers)
 	struct event events[3];
 
 	NEEDS_EXACT("it knows the sizes of the caches");
+	if (is_arctic_wolf())
+		NEEDS_RPMU(core_pmu());
 	reads.type = PERF_TYPE_HW_CACHE;
 	misses = reads;
 	misses.config |= PERF_COUNT_HW_CACHE_RESULT_MISS << 16;
@@ -133,7 +135,7 @@ TEST_F(counters, cache_events_share_the_offcore_registers)
 		events[i] = event_open(i == 1 ? misses : reads, i ? &events[0] : NULL);
 	/* A third value has no register left. */
 	reads.config |= PERF_COUNT_HW_CACHE_OP_WRITE << 8;
-	EXPECT_EQ(EINVAL, open_errno(reads, events[0].fd));
+	EXPECT_EQ(has_off_module_responses() ? 0 : EINVAL, open_errno(reads, events[0].fd));
 
 	/* 2 MiB fit in the model's L3, and not in its L2. */
 	for (int round = 0; round < 2; round++) {
@@ -148,6 +150,31 @@ TEST_F(counters, cache_events_share_the_offcore_registers)
 	while_enabled(&events[0])
 		missing_loop(LAPS, buffer, BIG_BUFFER);
 	EXPECT_GT(event_count(&events[1]), LAPS * 3 / 4);
+}
+
+TEST_F(counters, four_off_module_responses_are_counted_at_once)
+{
+	struct perf_event_attr attr = raw(is_arctic_wolf() ? 0x1b7 : 0x12a);
+	__u64 reads = is_arctic_wolf() ? 9 : 1, any_response = BIT(62);
+	/* The model counts no write, and takes any supplier for memory. */
+	const __u64 values[] = { 2 | any_response, reads | BIT(40), 2, reads | any_response };
+	char *buffer = big_buffer();
+	struct event events[4];
+
+	NEEDS_EXACT("it knows the sizes of the caches");
+	SKIP_UNLESS(has_off_module_responses(), "needs off-module response registers");
+	for (int i = 0; i < 4; i++) {
+		attr.config1 = values[i];
+		events[i] = event_open(attr, NULL);
+		event_enable(&events[i]);
+	}
+	evict(buffer);
+	/* 2 MiB fit in the model's L3, and not in its L2. */
+	missing_loop(LAPS, buffer, 2 << 20);
+	EXPECT_EQ(0, event_count(&events[0]));
+	EXPECT_EQ((2 << 20) / CACHE_LINE / 4000, event_count(&events[1]) / 4000);
+	EXPECT_EQ(0, event_count(&events[2]));
+	EXPECT_GT(event_count(&events[3]), LAPS * 9 / 10);
 }
 
 TEST_F(counters, more_events_than_counters_take_turns)

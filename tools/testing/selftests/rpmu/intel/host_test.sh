@@ -44,7 +44,7 @@ the_tree_loses_nothing() {
 	(tree) >during
 	rmmod rpmu
 	(tree) >after
-	diff <(grep -v acr_mask before) <(grep -v caps/driver during)
+	diff before <(grep -v caps/driver during)
 	diff before after
 }
 

@@ -48,13 +48,27 @@ static void avoid_differences(struct perf_event_attr *attr)
 	if (attr->sample_regs_intr > 1 && builtin_overlooks_vectors())
 		attr->sample_regs_intr = 1;
 	/* No offcore value comes under both of its codes. */
-	if (attr->type == PERF_TYPE_RAW && (code == 0x12b || code == 0x2b7))
+	if (attr->type == PERF_TYPE_RAW && (code == 0x12b || code == 0x22a || code == 0x2b7))
 		attr->config1 = 0;
-	if (attr->type == PERF_TYPE_RAW && (code == 0x12a || code == 0x1b7))
-		attr->config1 |= 1;
+	if (attr->type == PERF_TYPE_RAW && (code == 0x12a || code == 0x14f || code == 0x1b7))
+		attr->config1 |= 1 | random() % 4 << 1;
+	if (!attr->sample_period || (attr->precise_ip == 3 && attr->type != PERF_TYPE_RAW))
+		attr->config2 = 0;
 }
 
-static struct perf_event_attr random_attr(__u64 usual_filter)
+/* The drivers give such an event different counters, so they agree only while it has no company. */
+static bool must_be_alone(const struct perf_event_attr *attr)
+{
+	__u16 code = attr->config;
+	bool is_response = attr->type == PERF_TYPE_RAW ?
+		code == 0x12a || code == 0x12b || code == 0x1b7 || code == 0x2b7 :
+		attr->type == PERF_TYPE_HW_CACHE &&
+		((__u8)code == PERF_COUNT_HW_CACHE_LL || (__u8)code == PERF_COUNT_HW_CACHE_NODE);
+
+	return is_response && (has_off_module_responses() ? is_arctic_wolf() : attr->precise_ip);
+}
+
+static struct perf_event_attr random_attr(__u64 usual_filter, bool reloads)
 {
 	struct perf_event_attr attr = {
 		.type = PICK(PERF_TYPE_RAW, PERF_TYPE_RAW, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE),
@@ -64,6 +78,7 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		.exclude_host = one_in(8),
 		.exclude_idle = one_in(8),
 		.precise_ip = PICK(0, 0, 0, 1, 2, 3),
+		.config2 = reloads && one_in(2) ? PICK(1, 2, 3, 5) : 0,
 	};
 
 	if (attr.type == PERF_TYPE_HARDWARE) {
@@ -75,6 +90,7 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		attr.config = PICK(0xc0, 0xc4, 0x3c, 0x13c, 0x100, 0x200, 0x300, 0x400, LOADS, 0x8a3,
 				   0x4a4, 0x1cd, 0x2cd, 0x12a, 0x12b, 0x1b7, 0x2b7, 0x1c6, 0x4c2,
 				   0x127, 0x3c6, 0x6d0, 0x8203, 0x148, 0x500, 0x73, 0x400, 0x400,
+				   0x12a, 0x22a, 0x14f, 0x175, 0x21d3, 0x2b2,
 				   0x8000 + random() % 8 * 0x100, 0x8000 + random() % 8 * 0x100,
 				   random() % 0xff00 | 1);
 		if (one_in(8))
@@ -96,8 +112,13 @@ static struct perf_event_attr random_attr(__u64 usual_filter)
 		attr.sample_regs_intr = PICK(1, BIT(32), BIT(63) | 1);
 		attr.sample_regs_user = PICK(1, 1, 1, BIT(32));
 	}
+	/* The built-in driver refuses a metric's code beside an acr_mask, even on a small core. */
+	if (reloads && attr.type == PERF_TYPE_RAW && (attr.config & 0xf8ff) == 0x8000)
+		attr.config = BRANCHES;
 	avoid_differences(&attr);
-	if (one_in(40))
+	if (must_be_alone(&attr))
+		attr.config2 = 0;
+	if (!reloads && one_in(40))
 		attr = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE };
 	return attr;
 }
@@ -112,10 +133,10 @@ static void open_all(struct attempt *attempts)
 		__u64 filter = PICK(BRANCH(ANY), BRANCH(ANY), BRANCH(COND), BRANCH(CALL_STACK),
 				    BRANCH(ANY_CALL) | BRANCH(NO_TX));
 		int group[LONGEST_GROUP], members = 0;
-		bool is_topdown = one_in(5);
+		bool is_topdown = one_in(5), reloads = !is_topdown && one_in(4);
 
 		for (int tries = 1 + random() % LONGEST_GROUP; tries && i < ATTRIBUTES; tries--) {
-			struct perf_event_attr attr = random_attr(filter);
+			struct perf_event_attr attr = random_attr(filter, reloads);
 			int fd;
 
 			if (is_topdown && !one_in(3)) {
@@ -125,10 +146,15 @@ static void open_all(struct attempt *attempts)
 					.config1 = one_in(10),
 				};
 			}
-			fd = try_open(attr, -1, members ? group[0] : -1);
+			fd = try_open(attr, -1, members && !must_be_alone(&attr) ? group[0] : -1);
 			attempts[i++] = (struct attempt){ attr, fd < 0 ? -fd : 0 };
-			if (fd >= 0)
+			if (fd >= 0 && must_be_alone(&attr))
+				close(fd);
+			else if (fd >= 0)
 				group[members++] = fd;
+			/* Under the built-in driver, a refused acr_mask still constrains the group. */
+			if (fd < 0 && attr.config2)
+				break;
 		}
 		while (members)
 			close(group[--members]);
@@ -142,7 +168,7 @@ TEST_F_TIMEOUT(compare, errors, 600)
 }
 
 /* With pebs-sweep the model takes the data source word from these bits of the address. */
-#define SOURCES		(1 << 14)
+#define SOURCES		(1 << 15)
 #define source_of(address) ((address) / CACHE_LINE % SOURCES)
 
 static void sweep(__u64 config, bool store, __u64 *sources)

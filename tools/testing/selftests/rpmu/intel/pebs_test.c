@@ -331,6 +331,21 @@ TEST_F(pebs, slow_loads_have_an_address_a_source_and_a_latency)
 	EXPECT_GT(from_ram, some_of(LAPS / PERIOD * 3 / 4));
 }
 
+/* Most cores have these only on counter 0. */
+TEST_F(pebs, a_precise_offcore_event_gets_a_counter_that_stores_records)
+{
+	struct perf_event_attr attr = precise(PERF_COUNT_HW_CACHE_LL, 0);
+	char *buffer = big_buffer();
+	struct event event;
+
+	NEEDS_EXACT("real hardware may store no record of such an event");
+	attr.type = PERF_TYPE_HW_CACHE;
+	event = event_open(attr, NULL);
+	while_enabled(&event)
+		missing_loop(LAPS, buffer, BIG_BUFFER);
+	EXPECT_GT(samples_at(&event, missing_load, true), LAPS / PERIOD * 9 / 10);
+}
+
 TEST_F(pebs, bad_events_are_refused)
 {
 	struct perf_event_attr attr = precise(LOADS, 0);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reading counters from user space, whichever driver is behind them. */
+#include <cpuid.h>
 #include <sys/ioctl.h>
 
 #include "kselftest_harness.h"
@@ -114,6 +115,44 @@ TEST_F(rdpmc, another_events_count_cannot_be_read)
 	/* The kernel's check of the hardware, as it boots, leaves 0xffff in one of them. */
 	for (unsigned int counter = 0; counter < general_counters(); counter++)
 		EXPECT_TRUE(__rdpmc(counter) == 0 || __rdpmc(counter) == 0xffff);
+}
+
+/* The sum of what this task can see in the general counters, and in the one for instructions. */
+static __u64 all_that_is_visible(void)
+{
+	__u64 sum = __rdpmc(BIT(30));
+
+	for (unsigned int counter = 0; counter < general_counters(); counter++)
+		sum += __rdpmc(counter);
+	return sum;
+}
+
+TEST_F(rdpmc, a_whole_cpus_counters_are_hidden_unless_all_may_read)
+{
+	unsigned int features = 0, unused;
+
+	__get_cpuid_count(0x23, 0, &unused, &features, &unused, &unused);
+	SKIP_UNLESS(features & BIT(2), "this CPU cannot hide a counter");
+	for (int to_all = 0; to_all < 2; to_all++) {
+		struct event own = open_counter(0x0200), whole[2];
+		struct perf_event_attr attr = own.attr;
+		__u64 before;
+
+		ASSERT_TRUE(set_rdpmc(to_all ? "2" : "1"));
+		map_first_page(&own);
+		for (int i = 0; i < 2; i++) {
+			attr.config = i ? STORES : INSTRUCTIONS;
+			whole[i] = event_open_cpu(attr, core_cpu());
+			event_enable(&whole[i]);
+			EXPECT_EQ(to_all, !!map_first_page(&whole[i])->index);
+		}
+		before = all_that_is_visible();
+		counted_loop(LAPS, &word);
+		EXPECT_EQ(to_all, all_that_is_visible() != before);
+		EXPECT_GE(event_count(&whole[1]), LAPS * COUNTED_LOOP_STORES);
+		for (int i = 0; i < 2; i++)
+			event_disable(&whole[i]);
+	}
 }
 
 TEST_F_SIGNAL(rdpmc, it_needs_a_mapped_event, SIGSEGV)

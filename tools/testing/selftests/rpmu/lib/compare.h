@@ -41,9 +41,9 @@ static inline void expect_same_errors(struct __test_metadata *_metadata, const c
 		for (int j = i < 12 ? 0 : i - 12; error != attempts[1][i].error && j <= i; j++) {
 			const struct perf_event_attr *attr = &attempts[0][j].attr;
 
-			TH_LOG("type %u config %#llx %#llx :%u fields %#llx branches %#llx regs %#llx: %d",
-			       attr->type, attr->config, attr->config1, attr->precise_ip,
-			       attr->sample_type, attr->branch_sample_type,
+			TH_LOG("type %u config %#llx %#llx %#llx :%u fields %#llx branches %#llx regs %#llx: %d",
+			       attr->type, attr->config, attr->config1, attr->config2,
+			       attr->precise_ip, attr->sample_type, attr->branch_sample_type,
 			       attr->sample_regs_intr, attempts[0][j].error);
 		}
 		ASSERT_EQ(error, attempts[1][i].error);

@@ -111,13 +111,17 @@ int first_cpu(const char *pmu)
 	return pmu_has(pmu, "cpus") ? read_number(pmu_path(pmu, "cpus")) : 0;
 }
 
-bool builtin_overlooks_vectors(void)
+bool has_architectural_pebs(void)
 {
 	unsigned int subleaves, unused;
 
-	/* Subleaf 4 describes architectural PEBS. */
-	return !strcmp(core_pmu(), "cpu_core") &&
-	       __get_cpuid_count(0x23, 0, &subleaves, &unused, &unused, &unused) && subleaves & 0x10;
+	/* Subleaf 4 describes it. */
+	return __get_cpuid_count(0x23, 0, &subleaves, &unused, &unused, &unused) && subleaves & 0x10;
+}
+
+bool builtin_overlooks_vectors(void)
+{
+	return !strcmp(core_pmu(), "cpu_core") && has_architectural_pebs();
 }
 
 unsigned int general_counters(void)

@@ -24,6 +24,10 @@ int first_cpu(const char *pmu);
 #define core_cpu() first_cpu(core_pmu())
 /* The current CPU's general counters. */
 unsigned int general_counters(void);
+/* Whether core_pmu() has four off-module response registers, and not two offcore ones. */
+#define has_off_module_responses() pmu_has(core_pmu(), "format/offmodule_rsp")
+#define is_arctic_wolf() (has_off_module_responses() && pmu_has(core_pmu(), "format/snoop_rsp"))
+bool has_architectural_pebs(void);
 /* Whether the built-in driver refuses vector registers on core_pmu(), though it has them. */
 bool builtin_overlooks_vectors(void);
 /* The config of one of core_pmu()'s named events, or 0. */

@@ -32,6 +32,10 @@ all_record_through() {
 	done
 }
 
+pmu_files() {
+	(cd "$PMUS" && find ./*/ -type f | sort)
+}
+
 takes_the_names_and_numbers_and_hands_them_back() {
 	local before
 	needs_builtin
@@ -81,6 +85,43 @@ parameters_leave_a_side_alone() {
 	modprobe rpmu "$other=0"
 	all_record_through rpmu
 	rmmod rpmu
+}
+
+no_file_goes() {
+	local before
+	needs_builtin
+	before=$(pmu_files)
+	modprobe rpmu
+	[ -z "$(comm -23 - <(pmu_files) <<<"$before" | tee /dev/stderr)" ]
+	rmmod rpmu
+}
+
+the_memory_profiler_is_driven_only_if_asked() {
+	local ibs online=/sys/devices/system/cpu/cpu1/online
+	needs_builtin
+	modprobe rpmu
+	[ ! -e "$PMUS/ibs_mprof" ]
+	rmmod rpmu
+	# Zen 6 is the first to have this term, and the profiler.
+	if [ ! -e "$PMUS/ibs_op/format/strmst" ]; then
+		logs 'memory_profiler does nothing here' modprobe rpmu memory_profiler=1
+		all_record_through rpmu
+		rmmod rpmu
+		return
+	fi
+	cd "$(mktemp -d)"
+	for ibs in 0 1; do
+		modprobe rpmu ibs=$ibs memory_profiler=1
+		echo 0 >$online
+		echo 1 >$online
+		"$here/can_record" ibs_mprof
+		record -e ibs_mprof/l3missonly=1/u -c 4096 -d taskset -c 1 cache-misses 2
+		[ "$(perf script -F addr | sort -u | wc -l)" -gt 20 ]
+		"$here/can_record" ibs_op
+		rmmod rpmu
+		[ ! -e "$PMUS/ibs_mprof" ]
+	done
+	all_record_through builtin
 }
 
 a_pmu_in_use_is_not_taken() {
@@ -200,6 +241,8 @@ a_hybrid_pmu_lists_its_online_cpus() {
 run_tests \
 	takes_the_names_and_numbers_and_hands_them_back \
 	parameters_leave_a_side_alone \
+	no_file_goes \
+	the_memory_profiler_is_driven_only_if_asked \
 	a_pmu_in_use_is_not_taken \
 	an_open_event_keeps_the_module_loaded \
 	no_other_pmu_gets_a_number_that_is_set_aside \
