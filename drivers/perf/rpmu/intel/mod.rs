@@ -3,6 +3,7 @@
 //! Intel's core PMU: probes it, and registers a PMU for each kind of core.
 
 mod auto_reload;
+mod configure;
 mod interrupt;
 mod lbr;
 mod pebs;

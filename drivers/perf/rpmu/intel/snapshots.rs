@@ -65,7 +65,7 @@ fn catch_up(
             // The counter ran past zero until the record was stored, and then lost those events.
             sampling
                 .offset
-                .credit(intel.forward_distance(value).unwrap_or(0));
+                .add(intel.forward_distance(value).unwrap_or(0));
         }
     }
 }
@@ -98,6 +98,13 @@ impl Sampling {
         stack: &mut Stack,
     ) -> bool {
         let reload = self.reload.load(Relaxed);
+        if event.is_stopped() {
+            // If it was stopped after an earlier record, its count has left this one out.
+            if self.offset.get().1 {
+                event.add_to_count(reload);
+            }
+            return true;
+        }
         if !event.is_running() {
             // It is being stopped, and gives no sample, but is yet to be counted.
             self.offset.credit(reload);

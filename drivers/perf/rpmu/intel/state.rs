@@ -269,6 +269,11 @@ impl Offset {
     }
 
     #[inline]
+    pub(super) fn add(&self, events: u64) {
+        self.0.fetch_add(events << 1, Relaxed);
+    }
+
+    #[inline]
     pub(super) fn account_for(&self, events: u64) {
         self.0.fetch_sub(events << 1, Relaxed);
     }

@@ -4,6 +4,8 @@
 
 #[path = "../../../../drivers/perf/rpmu/intel/auto_reload.rs"]
 mod auto_reload;
+#[path = "../../../../drivers/perf/rpmu/intel/configure.rs"]
+mod configure;
 #[path = "../../../../drivers/perf/rpmu/intel/interrupt.rs"]
 mod interrupt;
 #[path = "../../../../drivers/perf/rpmu/intel/lbr.rs"]

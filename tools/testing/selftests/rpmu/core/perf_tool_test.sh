@@ -155,8 +155,7 @@ ratio_to_prev_samples_only_the_dense_loop() {
 	[ -e "$PMUS/cpu/format/acr_mask" ] || skip "needs auto counter reload, and no hybrid"
 	record -e '{cpu/event=0xd0,umask=0x81,period=1000/u,cpu/instructions,ratio-to-prev=3.0/u}' branches 5
 	perf script -F ip,sym >listing
-	[ "$(grep -c counted_loop listing)" -gt 100 ]
-	[ "$(grep -c guessing_loop listing)" -le 5 ]
+	awk '/counted_loop/ { dense++ } /guessing_loop/ { sparse++ } END { exit !(dense > 100 && sparse <= 5) }' listing
 }
 
 plain_stat_and_record_work() {
