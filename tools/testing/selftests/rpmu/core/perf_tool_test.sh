@@ -150,12 +150,17 @@ plain_branch_stacks_are_recorded() {
 	grep -q 'counted_loop+0x[0-9a-f]*/counted_loop+0x[0-9a-f]*/P' listing
 }
 
-# Of the program's loops, only counted_loop has a load in every three instructions.
+# Only counted_loop has a load in every three instructions. Without the ratio, all loops are sampled.
 ratio_to_prev_samples_only_the_dense_loop() {
+	local term
 	[ -e "$PMUS/cpu/format/acr_mask" ] || skip "needs auto counter reload, and no hybrid"
-	record -e '{cpu/event=0xd0,umask=0x81,period=1000/u,cpu/instructions,ratio-to-prev=3.0/u}' branches 5
-	perf script -F ip,sym >listing
-	awk '/counted_loop/ { dense++ } /guessing_loop/ { sparse++ } END { exit !(dense > 100 && sparse <= 5) }' listing
+	for term in ratio-to-prev=3.0 period=1000000; do
+		record -e "{cpu/event=0xd0,umask=0x81,period=1000/u,cpu/instructions,$term/u}" \
+			sh -c 'branches 5; cache-misses 1'
+		perf script -F ip,sym | awk -v term=$term '
+			/counted_loop/ { dense++ } /(missing|hitting)_loop/ { sparse++ }
+			END { print dense, sparse; exit !(dense > 100 && (term ~ /ratio/ ? sparse <= 5 : sparse > 50)) }'
+	done
 }
 
 plain_stat_and_record_work() {
