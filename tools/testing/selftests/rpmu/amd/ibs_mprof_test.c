@@ -110,8 +110,6 @@ TEST_F(mprof, it_runs_beside_the_op_unit)
 
 TEST_F(mprof, an_ordinary_user_gets_no_physical_address)
 {
-	enum { CONTROL, DATA2, DATA3, LINEAR, PHYSICAL };
-
 	for (int is_ordinary = 0; is_ordinary < 2; is_ordinary++) {
 		unsigned int samples = 0;
 		struct event event;
@@ -121,8 +119,8 @@ TEST_F(mprof, an_ordinary_user_gets_no_physical_address)
 		be_ordinary(false);
 		hit_and_miss(&event, self->buffer);
 		for_each_sample(&event, sample) {
-			ASSERT_EQ(sample.addr, sample.ibs[LINEAR]);
-			ASSERT_EQ(is_ordinary, !sample.ibs[PHYSICAL]);
+			ASSERT_EQ(sample.addr, sample.ibs[MPROF_LIN]);
+			ASSERT_EQ(is_ordinary, !sample.ibs[MPROF_PHYS]);
 			samples++;
 		}
 		EXPECT_GT(samples, ENOUGH);

@@ -152,7 +152,9 @@ static void open_event(struct event *event, const struct event *leader)
 static void check_sample(const struct event *event, const __u64 *ring, __u64 first, __u64 words)
 {
 	/* The header and the capabilities come before the registers. */
-	size_t physical = 2 + (event->attr.type == (__u32)types[IBS_OP] ? OP_PHYS : FETCH_PHYS);
+	int type = event->attr.type;
+	size_t physical = 2 + (type == types[IBS_OP] ? OP_PHYS :
+			       type == types[IBS_MPROF] ? MPROF_PHYS : FETCH_PHYS);
 
 	for (__u64 i = 1; i < words; i++) {
 		__u64 word = ring[(first + i) % (DATA / 8)];

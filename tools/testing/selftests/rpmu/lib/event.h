@@ -46,6 +46,7 @@ struct sample {
 
 enum ibs_op_register { OP_CTL, OP_RIP, OP_DATA, OP_DATA2, OP_DATA3, OP_LIN, OP_PHYS, OP_TARGET };
 enum ibs_fetch_register { FETCH_CTL, FETCH_LIN, FETCH_PHYS };
+enum ibs_mprof_register { MPROF_CTL, MPROF_DATA2, MPROF_DATA3, MPROF_LIN, MPROF_PHYS };
 
 /*
  * Returns a descriptor or a negative errno. @cpu -1 means this task; a leader starts disabled.
