@@ -254,14 +254,8 @@ pub(super) struct PebsState {
     shown: Slots,
 }
 
-fn is_architectural(intel: &Intel) -> bool {
-    intel
-        .pebs
-        .is_some_and(|pebs| pebs.format == Format::Architectural)
-}
-
 fn needs_config(intel: &Intel, event: Event<'_>) -> bool {
-    is_architectural(intel) || event.config.is_reloaded()
+    intel.has_architectural_pebs() || event.config.is_reloaded()
 }
 
 impl PebsState {
@@ -327,7 +321,7 @@ impl PebsState {
         if let Some((event, sampling)) = any.filter(|_| self.installed != Some(config)) {
             sampling.buffer(cx, event).install(&config);
             self.installed = Some(config);
-            if is_architectural(intel) {
+            if intel.has_architectural_pebs() {
                 self.show(cx, shown);
             }
         }

@@ -7,7 +7,7 @@
 //! register.
 
 use super::{
-    caps::{Format, Intel, ReloadCaps},
+    caps::{Intel, ReloadCaps},
     regs::{self, cfg_c, CoreMsrs, Counter},
 };
 use crate::{cpuid::Cpuid, msr::Access};
@@ -43,10 +43,7 @@ impl Intel {
         period: u64,
         is_precise: bool,
     ) {
-        let pebs = self
-            .pebs
-            .filter(|pebs| pebs.format == Format::Architectural);
-        if pebs.is_none() || !is_precise {
+        if !self.has_architectural_pebs() || !is_precise {
             let value = period.wrapping_neg() & cfg_c::RELOAD;
             registers.write(&Counter::of(slot).pebs_config(), value);
         }

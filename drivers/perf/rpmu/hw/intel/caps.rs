@@ -166,6 +166,13 @@ impl Intel {
         self.core.unmasks_late
     }
 
+    /// Whether PEBS is set up for each counter, in a register of that counter's own.
+    #[inline]
+    pub fn has_architectural_pebs(&self) -> bool {
+        self.pebs
+            .is_some_and(|pebs| pebs.format == Format::Architectural)
+    }
+
     /// Reduces a difference of counts to their width. Returns `None` if it is negative.
     #[inline]
     pub fn forward_distance(&self, difference: u64) -> Option<u64> {

@@ -318,9 +318,7 @@ fn faulty_register(registers: &impl Access<CoreMsrs>, intel: &Intel) -> Option<u
             )),
             Counter::Fixed(_) => None,
         };
-        let has_config = intel
-            .pebs
-            .is_some_and(|pebs| pebs.format == Format::Architectural);
+        let has_config = intel.has_architectural_pebs();
         let is_reloaded = intel.auto_reload.reloaded.contains(slot);
         [(
             counter.count(intel.has_v6_msrs(), intel.wide_writes),

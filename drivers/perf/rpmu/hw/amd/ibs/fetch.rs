@@ -88,11 +88,6 @@ impl Unit for Fetch {
     }
 
     #[inline]
-    fn carried_over(_: Caps, _: u64) -> u64 {
-        0
-    }
-
-    #[inline]
     fn read_sample(
         registers: &impl Access<Self>,
         ibs: &Ibs,

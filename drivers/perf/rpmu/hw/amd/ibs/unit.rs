@@ -71,7 +71,10 @@ pub trait Unit: Set + Sized {
     fn progress(caps: Caps, control: u64) -> u64;
 
     /// The bits of `control`, as read with a sample pending, that the next period keeps.
-    fn carried_over(caps: Caps, control: u64) -> u64;
+    #[inline]
+    fn carried_over(_caps: Caps, _control: u64) -> u64 {
+        0
+    }
 
     /// Reads what the event needs of a pending sample. Returns `None` if it is filtered out.
     fn read_sample(
