@@ -3,6 +3,8 @@
 //! The processor around the PMU: what it executes, its caches, and its interrupts.
 
 pub mod block;
+pub(crate) mod breakpoints;
+pub(crate) mod entry;
 pub(crate) mod machine;
 pub mod memory;
 pub(crate) mod paging;

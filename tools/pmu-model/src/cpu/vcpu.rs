@@ -8,6 +8,7 @@
 use crate::{
     cpu::{
         block::{Block, Kind},
+        entry::{find_iretq, handler_of, DEBUG_VECTOR, NMI_VECTOR},
         machine::{Clock, Surroundings},
         pipeline::{Pipeline, Target},
     },
@@ -22,16 +23,11 @@ use crate::{
     pmu::{when, Fault, Pmu},
     qemu::{Guest, Register::*},
 };
-use std::sync::OnceLock;
 
 /// QEMU reads this MSR as zero and ignores writes to it.
 const IGNORED_MSR: u64 = 0x4fff_0000;
 /// QEMU raises #GP on any access to this one.
 const FAULTING_MSR: u64 = 0x80e;
-/// The interrupt descriptor table, which Linux maps at a fixed address.
-const IDT: u64 = 0xffff_fe00_0000_0000;
-const DEBUG_VECTOR: u64 = 1;
-const NMI_VECTOR: u64 = 2;
 const EFER: u32 = 0xc000_0080;
 const CR0_PAGING: u64 = 1 << 31;
 /// Lets user mode execute `rdpmc`.
@@ -452,20 +448,6 @@ fn undo_exception(guest: &mut Guest, frame: u64, len: u64, result: Option<u64>) 
     [rip + len, cs, flags, rsp, ss]
 }
 
-/// A plugin cannot change the privilege level, but the kernel's entry code has this instruction
-/// soon after the handlers of exceptions.
-fn find_iretq(guest: &mut Guest) -> u64 {
-    const IRETQ: u16 = 0xcf48;
-    static FOUND: OnceLock<u64> = OnceLock::new();
-
-    *FOUND.get_or_init(|| {
-        let handler = guest.get(Rip);
-        let is_iretq =
-            |&address: &u64| guest.peek(address).expect("code").map(|word| word as u16) == [IRETQ];
-        (handler..).find(is_iretq).expect("an iretq")
-    })
-}
-
 fn is_user(guest: &mut Guest) -> bool {
     guest.get(Cs) & 3 != 0
 }
@@ -499,9 +481,4 @@ fn edx_eax(guest: &mut Guest) -> u64 {
 fn set_edx_eax(guest: &mut Guest, value: u64) {
     guest.set(Rax, value & 0xffff_ffff);
     guest.set(Rdx, value >> 32);
-}
-
-fn handler_of(guest: &mut Guest, vector: u64) -> Option<u64> {
-    let [low, high] = guest.peek(IDT + 16 * vector)?;
-    Some(low & 0xffff | (low >> 48 << 16) | (high << 32))
 }

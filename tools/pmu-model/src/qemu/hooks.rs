@@ -5,10 +5,12 @@
 //! Watching every instruction and memory access halves QEMU's speed even when the callbacks do
 //! nothing. So the guest boots without that, and is translated afresh when a PMU first runs.
 
-use super::{breakpoints, sys, Guest, Register};
+use super::{sys, Guest, Register};
 use crate::{
     cpu::{
         block::{Block, Kind},
+        breakpoints,
+        entry::{handler_of, BREAKPOINT_VECTOR},
         memory::Request,
         vcpu::Vcpu,
     },
@@ -162,18 +164,35 @@ unsafe extern "C" fn on_memory(index: c_uint, info: u32, address: u64, position:
         .access(position as usize, request, resolve);
 }
 
+unsafe extern "C" fn on_breakpoint(_: c_uint, _: sys::Data) {
+    // SAFETY: This is a vCPU's callback.
+    let resume = unsafe { Guest::with(|guest| breakpoints::check(guest, translate_afresh)) };
+    if let Some(address) = resume {
+        // SAFETY: As in `on_block`.
+        unsafe { sys::qemu_plugin_set_pc(address) }
+    }
+}
+
 unsafe extern "C" fn on_translate(handle: sys::Handle, _: sys::Data) {
-    // SAFETY: This is the block's callback, and has registered nothing.
-    unsafe { breakpoints::guard(handle, translate_afresh) };
+    // SAFETY: The handle is valid during this callback.
+    let address = unsafe { sys::qemu_plugin_tb_vaddr(handle) };
+    // SAFETY: Translation runs on a vCPU's thread.
+    if unsafe { Guest::with(|guest| handler_of(guest, BREAKPOINT_VECTOR)) } == Some(address) {
+        // It comes first, so that the model does not see a block that is then left out.
+        // SAFETY: The handle is valid, and the hook takes no data.
+        unsafe {
+            let flags = sys::RW_REGS_PC;
+            sys::qemu_plugin_register_vcpu_tb_exec_cb(handle, on_breakpoint, flags, null_mut());
+        }
+    }
     if plugin().options.is_none() {
         return;
     }
     // SAFETY: The handle is valid during this callback, and the indices are in range.
-    let (address, insns) = unsafe {
-        let insns: Vec<_> = (0..sys::qemu_plugin_tb_n_insns(handle))
+    let insns: Vec<_> = unsafe {
+        (0..sys::qemu_plugin_tb_n_insns(handle))
             .map(|i| sys::qemu_plugin_tb_get_insn(handle, i))
-            .collect();
-        (sys::qemu_plugin_tb_vaddr(handle), insns)
+            .collect()
     };
     let tracing = TRACING.load(Relaxed);
     let locate = |guest: &mut Guest| {

@@ -2,7 +2,6 @@
 
 //! The boundary with QEMU, and the crate's only unsafe code.
 
-mod breakpoints;
 mod guest;
 mod hooks;
 mod sys;

@@ -95,7 +95,6 @@ extern "C" {
     pub fn qemu_plugin_tb_n_insns(block: Handle) -> usize;
     pub fn qemu_plugin_tb_vaddr(block: Handle) -> u64;
     pub fn qemu_plugin_tb_get_insn(block: Handle, index: usize) -> Handle;
-    pub fn qemu_plugin_insn_vaddr(insn: Handle) -> u64;
     pub fn qemu_plugin_insn_data(insn: Handle, bytes: *mut u8, len: usize) -> usize;
 
     pub fn qemu_plugin_mem_is_store(info: u32) -> bool;
