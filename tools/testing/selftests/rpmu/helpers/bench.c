@@ -8,6 +8,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "event.h"
@@ -111,6 +112,14 @@ static void be_real_time(void)
 		err(1, "sched_setscheduler");
 }
 
+static long task_switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_nvcsw + usage.ru_nivcsw;
+}
+
 static void measure_samples(const char *name)
 {
 	struct event event = open_case(name);
@@ -125,6 +134,7 @@ static void measure_samples(const char *name)
 	/* The first round is for page faults, and for QEMU to start tracing. */
 	for (int round = 0; round < 2; round++) {
 		__u64 samples = samples_so_far(&event);
+		long switches = task_switches();
 
 		model_total(TOTAL_FLUSH_PROFILE);
 		for (int total = 0; total < 3; total++)
@@ -136,6 +146,8 @@ static void measure_samples(const char *name)
 				counted_loop(round ? 500000 : 50000, &word);
 			batched = samples_so_far(&event) - samples;
 		}
+		if (is_batched && round && task_switches() != switches)
+			errx(1, "a task switch has drained a batch, whose cost would be missing");
 	}
 	model_total(TOTAL_FLUSH_PROFILE);
 	printf("%s %llu %llu %llu\n", name, is_batched ? batched : model_total(TOTAL_NMIS) - before[0],
