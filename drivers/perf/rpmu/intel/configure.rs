@@ -18,8 +18,11 @@ fn refuse(reason: &str) -> Error {
 impl CorePmu {
     /// Validates an event as a member of its group.
     pub(super) fn configure(&self, request: &Request<'_, Self>) -> Result<Config> {
-        self.intel.auto_reload_mask(&request.attr).map_err(refuse)?;
-        let mut config = Config::new(&self.intel, &request.attr).map_err(perf::errno)?;
+        let mut config = Config::new(&self.intel, &request.attr).map_err(|refusal| {
+            // A `Refusal` has no room for the reason.
+            let reason = self.intel.auto_reload_mask(&request.attr).err();
+            reason.map_or(perf::errno(refusal), refuse)
+        })?;
         let members = || request.members().map(|member| &member.data().config);
         config.set_place(members().count());
         let (leader, is_mixed) = match request.leader {
