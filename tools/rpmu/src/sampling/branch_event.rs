@@ -98,18 +98,16 @@ impl BranchEvent {
             .unwrap_or(0);
         if room == 0 {
             group.clear();
-            let is_only_the_driver = Cpu::probe()
-                .cores
-                .iter()
-                .all(|core| core.branch_counters > 0);
-            self.notes
-                .push(match is_only_the_driver && Cpu::probe().is_intel() {
-                    true => format!(
-                        "The driver of {} has no branch counters: 'modprobe rpmu' adds them.",
-                        pmu.name
-                    ),
-                    false => format!("The PMU {} has an LBR, but no branch counters.", pmu.name),
-                });
+            let cpu = Cpu::probe();
+            let is_only_the_driver =
+                cpu.is_intel() && cpu.cores.iter().all(|core| core.branch_counters > 0);
+            self.notes.push(match is_only_the_driver {
+                true => format!(
+                    "The driver of {} has no branch counters: 'modprobe rpmu' adds them.",
+                    pmu.name
+                ),
+                false => format!("The PMU {} has an LBR, but no branch counters.", pmu.name),
+            });
         }
         ensure!(
             group.len() <= room,
