@@ -91,9 +91,9 @@ newest_cpus=(diamondrapids novalake clearwaterforest graniterapids)
 # known_answers CPU: for one kind of its cores.
 known_answers() {
 	case $1 in
-	sapphirerapids | graniterapids) echo 'counters_test; lbr_test -f lbr; pebs_test' ;;
-	sierraforest) echo 'counters_test; lbr_test; pebs_test' ;;
-	*) echo 'counters_test; lbr_test; pebs_test; auto_reload_test; group_read_test' ;;
+	sapphirerapids | graniterapids) echo 'counters_test; lbr_test; pebs_test' ;;
+	sierraforest) echo 'counters_test; lbr_test; branch_counters_test; pebs_test' ;;
+	*) echo 'counters_test; lbr_test; branch_counters_test; pebs_test; auto_reload_test; group_read_test' ;;
 	esac
 }
 
@@ -227,7 +227,7 @@ debug_suites() {
 		sysctl -q kernel.nmi_watchdog=1; LOAD_CYCLES=200 reload_test; sysctl -q kernel.nmi_watchdog=0
 		leak_test.sh"
 	on_debug_kernel sierraforest "counters_test; lbr_test -T system_calls_have_their_own_types
-		pebs_test; $sampling -v general -v precise"
+		branch_counters_test; pebs_test; $sampling -v general -v precise"
 	on_debug_kernel zen4 "ibs_test; ibs_gather_test; $sampling -v ibs_op -v ibs_fetch
 		allocator_test.sh an_op_register the_rust_api_works"
 }
@@ -300,7 +300,7 @@ user_suites() {
 remaining_pairs() {
 	local cpu
 	filters zen2 zen4 zen5 zen6
-	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- lbr_test
+	suite sierraforest-xsave guest --cpu sierraforest --model lbr-xsave=on -- 'lbr_test; branch_counters_test'
 	for cpu in zen2 zen3 zen5 zen6; do
 		both_drivers $cpu ibs_test
 	done

@@ -9,7 +9,7 @@ project := $(CURDIR)/../../../..
 workloads := $(project)/samples/workloads
 
 TEST_GEN_PROGS := ibs_test ibs_races_test ibs_compare_test sampling_test
-TEST_GEN_PROGS += counters_test lbr_test pebs_test intel_compare_test
+TEST_GEN_PROGS += counters_test lbr_test branch_counters_test pebs_test intel_compare_test
 TEST_GEN_PROGS += ibs_filter_test ibs_gather_test lbr_xsave_test reload_test storm_test
 TEST_GEN_PROGS += auto_reload_test group_read_test ibs_mprof_test
 TEST_GEN_PROGS += guests_test rdpmc_test snapshot_test topdown_test trace_test

@@ -64,7 +64,13 @@ impl Kselftests {
         let (programs, cores): (&[_], Vec<_>) = if cpu.is_intel() {
             let cores = cpu.cores.iter().map(|core| Some(core.pmu.clone()));
             (
-                &["counters_test", "lbr_test", "pebs_test", "sampling_test"],
+                &[
+                    "counters_test",
+                    "lbr_test",
+                    "branch_counters_test",
+                    "pebs_test",
+                    "sampling_test",
+                ],
                 cores.collect(),
             )
         } else {
