@@ -17,7 +17,7 @@ use super::{
 use crate::msr::{Access, Msr};
 use perf_base::bits::when;
 
-/// The extended LVT entry through which both units interrupt, unless firmware failed to say.
+/// The extended LVT entry of the fetch and op units, unless firmware failed to say.
 pub fn lvt_offset(registers: &impl Access<Control>) -> Option<u8> {
     let control = registers.try_read(&IBS_CTL)?;
     (control & ibs_ctl::LVT_OFFSET_VAL != 0).then_some(ibs_ctl::LVT_OFFSET.get(control) as u8)
@@ -41,7 +41,7 @@ pub struct Layout<U> {
 }
 
 impl<U> Layout<U> {
-    /// The bits of the second control register that both units have.
+    /// The bits of the second control register that every unit has.
     pub(super) fn control2_bits(&self, caps: Caps) -> u64 {
         when(caps.has(Cap::Disable), ctl2::DIS)
             | when(

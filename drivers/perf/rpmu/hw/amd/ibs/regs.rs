@@ -69,7 +69,7 @@ pub(crate) mod ibs_ctl {
     pub(crate) const MEM_LVT_OFFSET_VAL: u64 = bit(24);
 }
 
-/// The fields that both units' control registers have in the same place.
+/// The fields that all units' control registers have in the same place.
 pub(crate) mod ctl {
     use perf_base::bits::Field;
 
@@ -79,7 +79,7 @@ pub(crate) mod ctl {
     pub(crate) const MAX_CNT_EXT: Field = Field::new(26, 20);
 }
 
-/// The field that both units' second control registers have.
+/// The field that all units' second control registers have.
 pub(crate) mod ctl2 {
     use perf_base::bits::bit;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the two units of IBS have in common, and what each must supply.
+//! What the units of IBS have in common, and what each must supply.
 
 use super::{
     caps::{Cap, Caps, Ibs},
@@ -35,7 +35,7 @@ impl File {
     }
 }
 
-/// What differs between the two units. Each is also the set of its registers.
+/// What differs between the units. Each is also the set of its registers.
 pub trait Unit: Set + Sized {
     /// The name that perf knows it by.
     const NAME: &'static core::ffi::CStr;
