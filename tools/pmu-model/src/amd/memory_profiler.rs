@@ -5,61 +5,48 @@
 //! They do not say how it picks an access. Here it picks an instruction as the op unit does, and
 //! passes over one that is no load or store.
 
+use super::tagging::{Tagger, VALID};
 use crate::{
-    cpu::memory::{Access, Level},
+    cpu::memory::Level,
     pmu::{bit, bits, only, when, Fault, Op},
 };
 
-const L3_MISS_ONLY: u64 = bit(16);
-const ENABLE: u64 = bit(17);
-const VALID: u64 = bit(18);
-const COUNT_OPS: u64 = bit(19);
-const LATENCY_FILTER: u64 = bit(63);
-
-const DISABLE: u64 = bit(0);
 const EXCLUDE_USER: u64 = bit(1);
 const EXCLUDE_KERNEL: u64 = bit(2);
 
 pub struct MemoryProfiler {
-    control: u64,
-    control2: u64,
-    count: u64,
+    tagger: Tagger,
     /// Data 2, data 3, and the linear and the physical address.
     report: [u64; 4],
-    random: fastrand::Rng,
 }
 
 impl MemoryProfiler {
     pub fn new(seed: u64) -> Self {
         Self {
-            control: 0,
-            control2: 0,
-            count: 0,
+            tagger: Tagger::new(!seed),
             report: [0; 4],
-            random: fastrand::Rng::with_seed(!seed),
         }
     }
 
-    fn period(&self) -> u64 {
-        ((self.control & bits(0, 15)) << 4) | self.control & bits(20, 26)
-    }
-
     pub fn is_counting(&self) -> bool {
-        self.control & (ENABLE | VALID) == ENABLE && self.control2 & DISABLE == 0
+        self.tagger.is_counting()
     }
 
     pub fn read(&self, msr: u32) -> Result<u64, Fault> {
         match msr as usize & 7 {
-            0 => Ok(self.control),
-            1 => Ok(self.control2),
+            0 => Ok(self.tagger.control),
+            1 => Ok(self.tagger.control2),
             number => self.report.get(number - 2).copied().ok_or(Fault),
         }
     }
 
     pub fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         match msr & 7 {
-            0 => (self.control, self.count) = (only(bits(0, 26) | bits(59, 63), value)?, 0),
-            1 => self.control2 = only(bits(0, 2), value)?,
+            0 => {
+                self.tagger.control = only(bits(0, 26) | bits(59, 63), value)?;
+                self.tagger.count = 0;
+            }
+            1 => self.tagger.control2 = only(bits(0, 2), value)?,
             _ => return Err(Fault),
         }
         Ok(())
@@ -67,19 +54,10 @@ impl MemoryProfiler {
 
     /// Returns whether `op` became a sample.
     pub fn observe(&mut self, op: &Op) -> bool {
-        if !self.is_counting() {
+        if !self.tagger.tags(op) {
             return false;
         }
-        self.count += if self.control & COUNT_OPS != 0 {
-            1
-        } else {
-            op.cycles
-        };
-        if self.count < self.period() {
-            return false;
-        }
-        self.count = self.random.u64(1..=127);
-        let Some(access) = op.load.or(op.store).filter(|access| self.keeps(op, access)) else {
+        let Some(access) = op.load.or(op.store).filter(|_| self.keeps(op)) else {
             return false;
         };
         let source = match access.level {
@@ -96,21 +74,17 @@ impl MemoryProfiler {
             | when(access.level > Level::L2, bit(20));
         let physical = access.physical.unwrap_or(self.report[3]);
         self.report = [source, data3, access.request.address, physical];
-        self.control |= VALID;
+        self.tagger.control |= VALID;
         true
     }
 
     #[cold]
-    fn keeps(&self, op: &Op, access: &Access) -> bool {
+    fn keeps(&self, op: &Op) -> bool {
         let excluded = if op.user {
             EXCLUDE_USER
         } else {
             EXCLUDE_KERNEL
         };
-        let threshold = (((self.control >> 59) & 0xf) + 1) * 128;
-        self.control2 & excluded == 0
-            && (self.control & L3_MISS_ONLY == 0 || access.level > Level::L3)
-            && (self.control & LATENCY_FILTER == 0
-                || op.load.is_some_and(|load| load.miss_latency() > threshold))
+        self.tagger.control2 & excluded == 0 && self.tagger.is_slow_enough(op)
     }
 }

@@ -8,6 +8,7 @@ mod memory_profiler;
 mod op;
 mod part;
 mod replay;
+mod tagging;
 
 pub use part::Part;
 pub use replay::Replay;

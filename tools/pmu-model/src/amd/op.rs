@@ -5,6 +5,7 @@
 use super::{
     part::{Cap, Part},
     replay::Replay,
+    tagging::{Tagger, COUNT_OPS, DISABLE, ENABLE, L3_MISS_ONLY, VALID},
 };
 use crate::{
     cpu::{
@@ -15,14 +16,8 @@ use crate::{
     pmu::{bit, bits, only, when, Fault, Op},
 };
 
-const L3_MISS_ONLY: u64 = bit(16);
-const ENABLE: u64 = bit(17);
-const VALID: u64 = bit(18);
-const COUNT_OPS: u64 = bit(19);
 const CURRENT_COUNT: u64 = bits(32, 58);
-const LATENCY_FILTER: u64 = bit(63);
 
-const DISABLE: u64 = bit(0);
 const EXCLUDE_LOW_HALF: u64 = bit(1);
 const EXCLUDE_HIGH_HALF: u64 = bit(2);
 const STREAMING_STORES_ONLY: u64 = bit(3);
@@ -43,25 +38,18 @@ pub struct Report {
 
 pub struct OpUnit {
     part: Part,
-    control: u64,
-    control2: u64,
-    count: u64,
+    tagger: Tagger,
     report: Report,
     replay: Option<&'static Replay>,
-    random: fastrand::Rng,
 }
 
 impl OpUnit {
     pub fn new(part: Part, seed: u64, replay: Option<&'static Replay>) -> Self {
-        let random = fastrand::Rng::with_seed(seed);
         Self {
             part,
-            control: 0,
-            control2: 0,
-            count: 0,
+            tagger: Tagger::new(seed),
             report: Report::default(),
             replay,
-            random,
         }
     }
 
@@ -88,19 +76,13 @@ impl OpUnit {
             | when(self.part.has(Cap::StreamingStore), STREAMING_STORES_ONLY)
     }
 
-    fn period(&self) -> u64 {
-        ((self.control & bits(0, 15)) << 4) | self.control & bits(20, 26)
-    }
-
     pub fn is_counting(&self) -> bool {
-        self.control & (ENABLE | VALID) == ENABLE
-            && self.control2 & DISABLE == 0
-            && self.period() != 0
+        self.tagger.is_counting()
     }
 
     pub fn read(&self, msr: u32) -> Result<u64, Fault> {
         Ok(match msr {
-            0xc001_1033 => self.control | (self.count << 32),
+            0xc001_1033 => self.tagger.control | (self.tagger.count << 32),
             0xc001_1034 => self.report.rip,
             0xc001_1035 => self.report.data,
             0xc001_1036 => self.report.data2,
@@ -109,7 +91,7 @@ impl OpUnit {
             0xc001_1039 => self.report.physical,
             0xc001_103b if self.part.has(Cap::BranchTarget) => self.report.branch_target,
             0xc001_103d if self.part.has(Cap::OpData4) => 0,
-            0xc001_103e if self.control2_bits() != 0 => self.control2,
+            0xc001_103e if self.control2_bits() != 0 => self.tagger.control2,
             _ => return Err(Fault),
         })
     }
@@ -117,39 +99,30 @@ impl OpUnit {
     pub fn write(&mut self, msr: u32, value: u64) -> Result<(), Fault> {
         self.read(msr)?;
         if msr == 0xc001_103e {
-            self.control2 = only(self.control2_bits(), value)?;
+            self.tagger.control2 = only(self.control2_bits(), value)?;
             return Ok(());
         }
-        self.control = only(self.control_bits(), value)? & !CURRENT_COUNT;
-        self.count = (value & CURRENT_COUNT) >> 32;
-        if self.control & ENABLE != 0 && self.period() < SHORTEST_PERIOD {
+        self.tagger.control = only(self.control_bits(), value)? & !CURRENT_COUNT;
+        self.tagger.count = (value & CURRENT_COUNT) >> 32;
+        if self.tagger.control & ENABLE != 0 && self.tagger.period() < SHORTEST_PERIOD {
             Total::ShortIbsPeriods.add(1);
         }
         Ok(())
     }
 
     pub fn is_valid(&self) -> bool {
-        self.control & VALID != 0
+        self.tagger.control & VALID != 0
     }
 
     pub fn set_valid(&mut self) {
-        self.control |= VALID;
+        self.tagger.control |= VALID;
     }
 
     /// Returns whether `op` became a sample.
     pub fn observe(&mut self, op: &Op) -> bool {
-        if !self.is_counting() {
+        if !self.tagger.tags(op) {
             return false;
         }
-        self.count += if self.control & COUNT_OPS != 0 {
-            1
-        } else {
-            op.cycles
-        };
-        if self.count < self.period() {
-            return false;
-        }
-        self.count = self.random.u64(1..=127);
         self.report = match self.replay {
             Some(replay) => replay.next(),
             None if self.passes_filters(op) => self.describe(op),
@@ -166,13 +139,9 @@ impl OpUnit {
         } else {
             EXCLUDE_HIGH_HALF
         };
-        let threshold = (((self.control >> 59) & 0xf) + 1) * 128;
         // No store streams in this model.
-        self.control2 & (excluded_half | STREAMING_STORES_ONLY) == 0
-            && (self.control & L3_MISS_ONLY == 0
-                || op.load.or(op.store).is_some_and(|a| a.level > Level::L3))
-            && (self.control & LATENCY_FILTER == 0
-                || op.load.is_some_and(|a| a.miss_latency() > threshold))
+        self.tagger.control2 & (excluded_half | STREAMING_STORES_ONLY) == 0
+            && self.tagger.is_slow_enough(op)
     }
 
     /// Address registers that `op` does not fill keep their old contents, as on silicon.
