@@ -284,7 +284,11 @@ user_suites() {
 		suite "$cpu-tier-builtin" guest --cpu $cpu --numa --driver builtin -- \
 			'tier_test.sh follows_huge_pages_without_splitting_them'
 	done
-	suite lunarlake-tier guest --cpu lunarlake --numa -- 'tier_test.sh follows_huge_pages_without_splitting_them'
+	# The service must find the costs on whichever kind of core it starts.
+	for cpu in 0 1; do
+		suite "lunarlake-tier-cpu$cpu" guest --cpu lunarlake --numa -- \
+			"SERVICE_CPUS=$cpu tier_test.sh follows_huge_pages_without_splitting_them"
+	done
 	suite zen3-hot guest --cpu zen3 -- 'hot_test.sh works_where_software_filters_the_misses'
 
 	perf_tests sierraforest 'perf stat tests'

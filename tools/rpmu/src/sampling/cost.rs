@@ -2,10 +2,13 @@
 
 //! What a sample costs on this machine. The kernel does not account for the time in NMIs, so we
 //! sample a loop of our own and see how much longer it takes.
+//!
+//! An event of a hybrid counts only on its own kind of core, and the loop may run on any. So each
+//! measurement adds up all the sources.
 
-use super::event::{MissEvent, Source};
+use super::event::MissEvent;
 use crate::system::time::timed;
-use perf_event::{events::Hardware, Builder};
+use perf_event::Counter;
 use std::{hint::black_box, time::Duration};
 
 const PERIOD: u64 = 4096;
@@ -26,16 +29,9 @@ impl Costs {
     };
 
     pub fn measure(event: &MissEvent) -> Self {
-        let mut cycles = Builder::new(Hardware::CPU_CYCLES)
-            .enabled(true)
-            .build()
-            .ok();
-        let mut count = || {
-            cycles
-                .as_mut()
-                .and_then(|cycles| cycles.read().ok())
-                .unwrap_or(0)
-        };
+        let open = |source| event.cycles(source).enabled(true).build().ok();
+        let mut cycles: Vec<_> = event.sources.iter().filter_map(open).collect();
+        let mut count = || -> u64 { cycles.iter_mut().flat_map(Counter::read).sum() };
         let (mut plain, mut rates) = (Vec::new(), Vec::new());
         for _ in 0..TRIALS {
             let before = count();
@@ -44,10 +40,9 @@ impl Costs {
             rates.push((count() - before) as f64 / took.as_secs_f64());
         }
         let plain = median(plain).unwrap_or(0.0);
-        let trials = event.sources.iter().flat_map(|source| [source; TRIALS]);
-        let costs = trials.filter_map(|source| {
-            let (took, overflows) = sampled_spin(event, source)?;
-            Some((took.as_secs_f64() - plain) / overflows)
+        let costs = (0..TRIALS).map(|_| {
+            let (took, overflows) = sampled_spin(event);
+            (took.as_secs_f64() - plain) / overflows
         });
         Self {
             overflow: median(costs.collect()).map_or(Self::USUAL.overflow, Duration::from_secs_f64),
@@ -61,15 +56,16 @@ fn spin() -> Duration {
 }
 
 /// Also returns how many overflows there were.
-fn sampled_spin(event: &MissEvent, source: &Source) -> Option<(Duration, f64)> {
-    let counter = event
-        .stand_in(source)
-        .sample_period(PERIOD)
-        .enabled(true)
-        .build();
-    let mut sampler = counter.ok()?.sampled(64 << 10).ok()?;
+fn sampled_spin(event: &MissEvent) -> (Duration, f64) {
+    let open = |source| {
+        let mut builder = event.stand_in(source);
+        let counter = builder.sample_period(PERIOD).enabled(true).build();
+        counter.ok()?.sampled(64 << 10).ok()
+    };
+    let mut samplers: Vec<_> = event.sources.iter().filter_map(open).collect();
     let took = spin();
-    Some((took, sampler.read().ok()? as f64 / PERIOD as f64))
+    let events: u64 = samplers.iter_mut().flat_map(|sampler| sampler.read()).sum();
+    (took, events as f64 / PERIOD as f64)
 }
 
 /// Of those that make sense.

@@ -8,13 +8,17 @@ use crate::system::{
     pmu::{Config, Pmu},
 };
 use anyhow::{anyhow, Context, Error, Result};
-use perf_event::{events::Raw, Builder, Counter, ReadFormat, SampleFlag, SampleSkid};
+use perf_event::{
+    events::{Hardware, Raw},
+    Builder, Counter, ReadFormat, SampleFlag, SampleSkid,
+};
 use rustix::io::Errno;
 use std::{io, ops::RangeInclusive};
 
 /// A load that takes less than this many cycles has not been to memory.
 const LEAST_MISS_LATENCY: u64 = 100;
-/// Intel's code for retired branches.
+/// Intel's codes for unhalted cycles and for retired branches.
+const CYCLES: u64 = 0x3c;
 const BRANCHES: u64 = 0xc4;
 
 /// What [`super::rings::Rings`] needs of an event. It has a source on each of its PMUs.
@@ -172,6 +176,14 @@ impl MissEvent {
         match self.feed {
             Feed::Pebs => 16..=1 << 24,
             Feed::Ibs | Feed::GatheredIbs => 256..=1 << 26,
+        }
+    }
+
+    /// An event that counts cycles on the CPUs of `source`.
+    pub fn cycles<'a>(&self, source: &Source) -> Builder<'a> {
+        match self.feed {
+            Feed::Pebs => builder_for(source.type_number, [CYCLES, 0, 0, 0]),
+            Feed::Ibs | Feed::GatheredIbs => Builder::new(Hardware::CPU_CYCLES),
         }
     }
 

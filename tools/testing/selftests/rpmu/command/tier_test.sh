@@ -7,10 +7,10 @@
 # shellcheck source=tools/testing/selftests/rpmu/lib/memory.sh
 . "$(dirname "$0")/memory.sh"
 
-# serve OPTION...: runs the service as $service, with its reports in tier.json.
+# serve OPTION...: runs the service as $service, on any $SERVICE_CPUS, with its reports in tier.json.
 serve() {
 	rm -f tier.json
-	rpmu tier --cpu-budget 50 --json "$@" >tier.json 2>errors &
+	${SERVICE_CPUS:+taskset -c "$SERVICE_CPUS"} rpmu tier --cpu-budget 50 --json "$@" >tier.json 2>errors &
 	service=$!
 }
 
